@@ -154,6 +154,11 @@ class Task(Declared):
         """The threshold and the operating point of each place that metrics of the level "decision" have."""
         return []
 
+    @property
+    def leading_decision(self) -> tuple[float | None, str | None] | None:
+        """The one of the `decisions` that is shown first."""
+        return next(iter(self.decisions), None)
+
     def meaning(self, state: State) -> dict[str, Any]:
         """What must be equal in runs that merge. By default, each field not declared with `may_differ`."""
         users = {name: metric.meaning() for name, metric in (self.metrics or {}).items()}

@@ -122,7 +122,7 @@ class BinaryMeasurer(ClassificationMeasurer):
             np.full(len(group), -1),
             self.label_sizes,
             ("roc_auc", "average_precision", "ks"),
-            self.task.operating_points,
+            self.task.rules,
             None if bands is None else bands.with_keys(series=bands["group"]),
             BAND_EDGES[self.task.score_type],
         )
@@ -161,7 +161,7 @@ class BinaryMeasurer(ClassificationMeasurer):
                 partial(self._disagreements, place),
             )
             yield Places(Decision(confusion), group, threshold=threshold)
-        for rule in self.task.operating_points if self.series and len(self.series.cells) else ():
+        for rule in self.task.rules if self.series and len(self.series.cells) else ():
             assert self.series
             chosen = self.series.chosen(rule)
             confusion = Confusion(chosen.counts, partial(self._squares_at, chosen))

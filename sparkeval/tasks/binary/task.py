@@ -78,10 +78,10 @@ class Binary(Classification):
         None,
         repeats=True,
     )
-    operating_points: Sequence[str] = setting(
+    operating_points: Sequence[str] | None = setting(
         read.several(read_operating_point),
-        "rules that choose a threshold, such as 'max f1', 'precision >= 0.9' or 'top 1%'",
-        ("max f1",),
+        "rules that choose a threshold, such as 'precision >= 0.9' or 'top 1%'; 'max f1' unless given",
+        None,
         repeats=True,
         may_differ=True,
     )
@@ -117,8 +117,19 @@ class Binary(Classification):
         return [
             *([(None, None)] if self.prediction else []),
             *((threshold, None) for threshold in self.named_thresholds),
-            *((None, point) for point in self.operating_points if self.score),
+            *((None, rule) for rule in self.rules),
         ]
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """The operating points in use."""
+        if not self.score:
+            return ()
+        return ("max f1",) if self.operating_points is None else tuple(self.operating_points)
+
+    @property
+    def leading_decision(self) -> tuple[float | None, str | None] | None:
+        return (None, self.operating_points[0]) if self.operating_points and self.score else super().leading_decision
 
     @property
     def declared_classes(self) -> tuple[str, ...]:
