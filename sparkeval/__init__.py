@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from sparkeval.api import evaluate
 from sparkeval.core.user_metrics import Mean, Ratio, Sum
+from sparkeval.earlier_runs import previous_run
 from sparkeval.errors import (
     DataError,
     GateError,
@@ -17,7 +18,7 @@ from sparkeval.errors import (
 )
 from sparkeval.history import load, merge
 from sparkeval.result import Result
-from sparkeval.settings import Gate, TimeWindow
+from sparkeval.settings import Fairness, Gate, TimeWindow
 from sparkeval.tasks.binary.task import Binary
 from sparkeval.tasks.forecast.task import Forecast
 from sparkeval.tasks.multiclass.task import Multiclass
@@ -33,6 +34,7 @@ __version__ = VERSION
 __all__ = [
     "Binary",
     "DataError",
+    "Fairness",
     "Forecast",
     "Gate",
     "GateError",
@@ -55,6 +57,7 @@ __all__ = [
     "evaluate",
     "load",
     "merge",
+    "previous_run",
 ]
 
 

@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from sparkeval.analysis.gates import check_gates
+from sparkeval.core.measurer import COUNTS
 from sparkeval.core.task import Task
 from sparkeval.engines.choosing import Scanner, explained
 from sparkeval.engines.schema import SourceSchema
 from sparkeval.errors import DataError, SettingsError, SparkevalError
 from sparkeval.passes import bind_tasks, read_until_sure
-from sparkeval.result import Result
-from sparkeval.settings import Gate, Settings, TimeWindow
+from sparkeval.result import FirstRun, Result, check_reference
+from sparkeval.settings import Fairness, Gate, Settings, TimeWindow
 from sparkeval.sources.resolve import open_source
 from sparkeval.sources.source import Source
 from sparkeval.spark.interop import spark_errors
@@ -37,6 +37,10 @@ def evaluate(
     model: str | None = None,
     baseline: str | None = None,
     on_invalid: str = "error",
+    on_missing_label: str = "invalid",
+    reference: Result | FirstRun | None = None,
+    search: str | Sequence[str] = (),
+    fairness: str | Fairness | Sequence[str | Fairness] = (),
     confidence_level: float = 0.95,
     gates: str | Gate | Sequence[str | Gate] = (),
     scanner: str = "auto",
@@ -75,6 +79,14 @@ def evaluate(
         compare with.
     on_invalid
         "error", or "drop" to count invalid rows by reason and leave them out.
+    on_missing_label
+        "invalid", or "pending" for rows whose label has not arrived. They count in the scores' drift and in estimates.
+    reference
+        An earlier result to compare with, from `evaluate`, `load` or `previous_run`.
+    search
+        Columns to search, alone and in pairs, for the slices where the loss is surely higher.
+    fairness
+        Columns whose groups to compare at one shared threshold, as names or `Fairness` objects.
     confidence_level
         Of the intervals.
     gates
@@ -97,25 +109,27 @@ def evaluate(
     >>> result.value("roc_auc", task="click"), result["mae"], result.passed
     (1.0, 3.0, True)
     """
-    given = {name: value for name, value in locals().items() if name not in ("data", "spark", "misspelt")}
+    given = {name: value for name, value in locals().items() if name not in ("data", "spark", "reference", "misspelt")}
     if hasattr(task, "__len__") and not isinstance(task, Mapping | str):
         raise SettingsError(
             "evaluate takes a table and a task, not labels and predictions. "
             "Call it like evaluate({'y': y, 'p': p}, Binary('y', 'p')), or with Multiclass or Regression."
         )
-    return run(data, Settings.from_mapping(given | misspelt), spark)
+    return run(data, Settings.from_mapping(given | misspelt), spark, reference)
 
 
 @quiet_query_logs()
-def run(data: Any, settings: Settings, spark: SparkSession | None = None) -> Result:
-    check_gates(settings)
+def run(
+    data: Any, settings: Settings, spark: SparkSession | None = None, reference: Result | FirstRun | None = None
+) -> Result:
+    check_reference(settings, reference)
     started = time.perf_counter()
     source = open_source(data, settings, spark)
     schema, scanner, snapshot = SourceSchema(source), Scanner(source, settings), source.snapshot
     with _reading(source):
         planners = bind_tasks(settings, schema)
         result = read_until_sure(settings, planners, scanner.scan, scanner.expected_rows(), schema.reads)
-    rows = result.info["rows"] + result.info["rows_dropped"]
+    rows = sum(result.info[count] for count in COUNTS)
     # A batch of a stream may well be empty. Files or a table with nothing to evaluate are a mistake.
     if not rows and isinstance(data, str | os.PathLike | list | tuple):
         raise DataError(f"There are no rows{f' where {settings.where}' if settings.where else ''} to evaluate.")
@@ -128,7 +142,7 @@ def run(data: Any, settings: Settings, spark: SparkSession | None = None) -> Res
         "advice": scanner.engine.advice,
         "seconds": round(time.perf_counter() - started, 3),
     }
-    return result
+    return result if reference is None else result.against(reference)
 
 
 @contextmanager

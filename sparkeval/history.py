@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkeval import store
-from sparkeval.analysis.gates import check_gates
+from sparkeval.analysis.gate_checks import check_gates, uses_reference
 from sparkeval.analysis.task_result import TaskResult
 from sparkeval.core.state import State, merge_states
 from sparkeval.errors import MergeError, StoreError, check_same, listed
-from sparkeval.result import Result
+from sparkeval.result import Result, saved_runs
 from sparkeval.spark.session import get_spark
 from sparkeval.store.backend import Backend
 from sparkeval.store.reading import completed_attempts, newest_attempt
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 # What the cells mean depends on these. The rest only say which rows were read, or how to show them.
-_OPTIONS_THAT_MUST_AGREE = ("slices", "weight", "cluster", "window", "model", "baseline_name")
+_OPTIONS_THAT_MUST_AGREE = ("slices", "weight", "cluster", "window", "model", "baseline_name", "search")
 _WITH_INTERVALS = ("metrics", "comparison", "calibration")
 _OLD_WEIGHTS = "the interval was saved by an earlier release, and takes the weights as unrelated to the outcomes"
 
@@ -68,7 +68,10 @@ def _noted(rows: pa.Table) -> pa.Table:
 
 
 def merge(results: Iterable[Result], *, gates: Any = None) -> Result:
-    """The result of one scan over the rows of all the runs. The first run's gates apply unless others are given."""
+    """The result of one scan over the rows of all the runs.
+
+    The first run's gates apply unless others are given, but for those that need a reference, as a roll-up has none.
+    """
     results = list(results)
     if not results or not all(isinstance(result, Result) for result in results):
         raise MergeError("merge needs one or more results, from evaluate or load.")
@@ -79,7 +82,10 @@ def merge(results: Iterable[Result], *, gates: Any = None) -> Result:
         for key in meanings[0]:
             check_same(key.removesuffix("_name"), [meaning[key] for meaning in meanings])
     origins = _origins(results)
-    settings = first.settings if gates is None else replace(first.settings, gates=gates)
+    gates = [gate for gate in first.settings.gates if not uses_reference(gate)] if gates is None else gates
+    settings = replace(first.settings, gates=gates)
+    if any(result.settings.has_pending for result in results):
+        settings = replace(settings, on_missing_label="pending")
     if any(result.settings.where != settings.where for result in results):
         settings = replace(settings, where=None)
     check_gates(settings)
@@ -102,7 +108,7 @@ def _origins(results: list[Result]) -> dict[str, list[Any]]:
     scans, snapshots = (
         [entry for run in results for entry in run.info.get(name, ())] for name in ("scans", "snapshots")
     )
-    saved = [_saved_runs(result) for result in results]
+    saved = [saved_runs(result) for result in results]
     every_target = {result.target for result in results}
     # A target can be moved or mounted under another name, so a roll-up's parts also count as runs of its own target.
     twice = _repeated(
@@ -134,11 +140,6 @@ def _origins(results: list[Result]) -> dict[str, list[Any]]:
     }
 
 
-def _saved_runs(result: Result) -> list[tuple[str | None, str]]:
-    """The target and id of the result and of its parts."""
-    return [*store.merged_runs(result.info), *([(result.target, result.run_id)] if result.run_id else [])]
-
-
 def _repeated(values: Iterable[Hashable]) -> list[Any]:
     return [value for value, count in Counter(values).items() if count > 1]
 
@@ -152,6 +153,7 @@ def _meaning(part: TaskResult) -> dict[str, Any]:
         **part.task.meaning(part.state),
         **options,
         "slices": slices,
+        "search": sorted(part.settings.search),
     }
 
 

@@ -29,9 +29,9 @@ _MAX_PASSES = 12
 def bind_tasks(settings: Settings, schema: Schema) -> dict[str | None, Planner]:
     """Checks every task against the table's schema."""
     planners = {}
-    for number, name in enumerate(settings.tasks):
+    for place, name in enumerate(settings.tasks):
         with _naming(name):
-            planners[name] = Planner.of(settings.for_task(name), schema, number)
+            planners[name] = Planner.of(settings.for_task(name), schema, place)
     return planners
 
 
@@ -81,7 +81,15 @@ def _read_together(
     reasons.append("to tally the rows")
     while True:
         may_read_again = len(reasons) < most_passes
-        scanned = scan(Plan.of_all([planner.plan for planner in planners.values()]))
+        try:
+            scanned = scan(Plan.of_all([planner.plan for planner in planners.values()]))
+        except DataError as error:
+            searches = {name: search for name, planner in planners.items() if (search := planner.search.after(error))}
+            if not (searches and may_read_again):
+                raise
+            planners |= {name: replace(planners[name], search=search) for name, search in searches.items()}
+            reasons.append("to cut a searched column's numbers into ranges")
+            continue
         measurers, again = {}, []
         for name, planner in planners.items():
             with _naming(name), np.errstate(all="ignore"):
@@ -119,9 +127,16 @@ def _measured(planner: Planner, scanned: Sequence[Scanned]) -> Measurer:
 
 def _refined(planner: Planner, measurer: Measurer) -> tuple[Planner, str] | None:
     """The planner of a better read and the reason for it, if the state calls for one."""
-    if not (rows := measurer.counts["rows"]):
+    if not (rows := measurer.counts["rows"] + measurer.counts["rows_pending"]):
         return None
     if not planner.binning.exact and _fits_exactly(rows, planner) and not measurer.is_exact:
         return replace(planner, binning=_EXACT), f"to make every value exact, as there are at most {EXACT_ROWS:,} rows"
-    finer = measurer.refined(planner.binning)
-    return finer and (replace(planner, binning=finer), "to refine the bins where scores are crowded")
+    if not (finer := measurer.refined(planner.binning, planner.settings)):
+        return None
+    has_new_edges_alone = finer == planner.binning._replace(edges=finer.edges)
+    reason = (
+        "count each slice at the chosen thresholds"
+        if has_new_edges_alone
+        else "refine the bins where scores are crowded"
+    )
+    return replace(planner, binning=finer), f"to {reason}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import uuid
 from collections.abc import Iterator
@@ -9,16 +10,19 @@ from datetime import date, datetime, timezone
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkeval import store, tables
+from sparkeval.analysis.gate_checks import check_gates
+from sparkeval.analysis.reference import check_fits
 from sparkeval.analysis.run_result import RunResult, with_run_id
 from sparkeval.core import serialization
-from sparkeval.core.fields import name_text
-from sparkeval.errors import GateError
+from sparkeval.core.fields import refuse, run_id_text
+from sparkeval.core.state import State
+from sparkeval.errors import GateError, SettingsError, StoreError
 from sparkeval.report.summary import summary
 from sparkeval.report.wording import shown
 from sparkeval.settings import Settings
@@ -32,6 +36,30 @@ if TYPE_CHECKING:
 _MAX_FAILURES_NAMED = 10
 
 
+class FirstRun(NamedTuple):
+    """Takes the reference's place where a job's own target holds no earlier run. Gates that need one do not apply."""
+
+    target: str
+
+
+def check_reference(settings: Settings, reference: object) -> None:
+    """Refuses a reference, or the lack of one, that does not fit the settings."""
+    if isinstance(reference, Result):
+        check_fits(settings, reference.settings)
+    elif not (reference is None or isinstance(reference, FirstRun)):
+        raise refuse("reference", reference, "a result, from evaluate, load or previous_run")
+    check_gates(settings, has_reference=reference is not None)
+
+
+def saved_runs(result: Result) -> list[tuple[str | None, str]]:
+    """The target and id of the result, and of the runs that it is a roll-up of."""
+    return [*store.merged_runs(result.info), *([(result.target, result.run_id)] if result.run_id else [])]
+
+
+def _states(result: RunResult) -> dict[str | None, State]:
+    return {name: part.state for name, part in result.parts.items()}
+
+
 class Result(RunResult):
     """Every metric of an evaluation, as pyarrow tables. It prints as a summary and displays as a report."""
 
@@ -42,12 +70,37 @@ class Result(RunResult):
 
     @classmethod
     def from_record(cls, record: store.Record) -> Result:
-        result = cls(
-            serialization.from_bytes(record.tally), Settings.from_mapping(record.settings), record.info, record.run_id
-        )
+        states, reference = serialization.from_bytes(record.tally), None
+        if saved := serialization.reference_in(record.tally):
+            about = record.info["reference"]
+            reference = cls(
+                saved.states, Settings.from_saved(saved.settings), {"source": about["source"]}, about["run_id"]
+            )
+        result = cls(states, Settings.from_saved(record.settings), record.info, record.run_id, reference)
         result.saved_verdict, result.saved_gates = record.passed, record.gates
         result.format_1_state = record.tally if serialization.format_of(record.tally) == 1 else None
         return result
+
+    def against(self, reference: Result | FirstRun, *, gates: Any = None) -> Result:
+        """This run compared with an earlier one, with no rescan. Its own gates apply unless others are given."""
+        settings = self.settings if gates is None else dataclasses.replace(self.settings, gates=gates)
+        check_reference(settings, reference)
+        earlier = reference if isinstance(reference, Result) else None
+        if earlier and self._is_part_of(earlier):
+            raise SettingsError("The reference is this run, or a roll-up that holds it. Compare with other rows.")
+        about = {
+            "target": reference.target,
+            "run_id": earlier and earlier.run_id,
+            "source": earlier and earlier.info["source"],
+        }
+        measurers = {name: part.measurer for name, part in self.parts.items()}
+        result = Result(measurers, settings, self.info | {"reference": about}, self.run_id, earlier)
+        result.target = self.target
+        return result
+
+    def _is_part_of(self, other: Result) -> bool:
+        ours, theirs = ({*run.info.get("scans", ()), *saved_runs(run)} for run in (self, other))
+        return not ours.isdisjoint(theirs)
 
     def to_pandas(self, name: str = "metrics") -> pd.DataFrame:
         try:
@@ -76,14 +129,14 @@ class Result(RunResult):
         """
         if run_id is None:
             run_id = self.run_id or f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:6]}"
-        run_id = name_text("run_id", run_id.isoformat() if isinstance(run_id, date) else run_id)
+        run_id = run_id_text(run_id)
+        self._check_first_run(target)
         record = store.Record(
             run_id=run_id,
             settings=self.settings.to_mapping(),
             info=self.info,
             passed=self.passed if self.settings.gates else None,
-            tally=self.format_1_state
-            or serialization.to_bytes({name: part.state for name, part in self.parts.items()}),
+            tally=self.format_1_state or serialization.to_bytes(_states(self), self._saved_reference()),
         )
         store.save(
             target,
@@ -96,6 +149,20 @@ class Result(RunResult):
         )
         self.run_id, self.target = run_id, store.canonical_name(target)
         return run_id
+
+    def _check_first_run(self, target: str | os.PathLike[str]) -> None:
+        """A misspelt target has no earlier run either, and would switch off the gates for good."""
+        about = self.info.get("reference")
+        if about and not self.reference and not self.target and about["target"] != store.canonical_name(target):
+            raise StoreError(
+                f"The reference's target {about['target']} holds no earlier run, and is not the target that this run "
+                "is written to. Nothing was changed. Check its name."
+            )
+
+    def _saved_reference(self) -> serialization.SavedReference | None:
+        if self.reference is None:
+            return None
+        return serialization.SavedReference(_states(self.reference), self.reference.settings.to_mapping())
 
     def _written(self, run_id: str) -> dict[str, pa.Table | store.Parts]:
         def parts(name: str) -> Iterator[pa.Table]:

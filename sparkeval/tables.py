@@ -31,7 +31,9 @@ def _reals(names: str) -> dict[str, pa.DataType]:
 WRITTEN = {
     "metrics": _schema(**_METRIC_KEYS, value=_REAL, **_INTERVAL, error_bound=_REAL, row_count=_COUNT, note=_TEXT),
     "confusion": _schema(threshold=_REAL, actual=_TEXT, predicted=_TEXT, rows=_COUNT, weight=_REAL),
-    "curves": _schema(class_name=_TEXT, **_reals("threshold tp fp fn tn tpr fpr precision f1 lift gain share_flagged")),
+    "curves": _schema(
+        class_name=_TEXT, **_reals("threshold tp fp fn tn tpr fpr precision f1 lift gain share_flagged")
+    ).append(pa.field("cost", _REAL)),
     "calibration": _schema(
         **_reals("bin_low bin_high"), rows=_COUNT, **_reals("weight mean_score observed_rate"), **_INTERVAL
     ),
@@ -47,6 +49,28 @@ WRITTEN = {
     "gates": _schema(rule=_TEXT, **_METRIC_KEYS, value=_REAL, passed=pa.bool_(), row_count=_COUNT, note=_TEXT),
     "dropped": _schema(reason=_TEXT, rows=_COUNT),
 }
+# Most runs have no rows for these, and then do not touch them.
+OPTIONAL = {
+    "changes": WRITTEN["comparison"],
+    "fairness": _schema(
+        metric=_TEXT,
+        operating_point=_TEXT,
+        **_reals("threshold value ci_low ci_high error_bound"),
+        baseline_group=_TEXT,
+        **_reals("baseline_value difference difference_ci_low difference_ci_high ratio ratio_ci_low ratio_ci_high"),
+        four_fifths=pa.bool_(),
+        row_count=_COUNT,
+        note=_TEXT,
+    ),
+    "problem_slices": pa.schema(
+        {
+            **dict.fromkeys(("run_id", "model", "slice_key", "slice_value"), _TEXT),
+            "rows": _COUNT,
+            **_reals("loss loss_elsewhere p_adjusted"),
+        }
+    ).append(TASK),
+}
+WRITTEN |= OPTIONAL
 
 # These feed the report and are worked out from the tally when asked for.
 UNWRITTEN = {
@@ -60,6 +84,7 @@ UNWRITTEN = {
 
 SCHEMAS = WRITTEN | UNWRITTEN
 
+GAINS = pa.schema({"band": _COUNT, **_reals("rows response_rate lift gain mean_score")})
 ACROSS = pa.schema({"model": _TEXT, **_METRIC_KEYS, "mean": _REAL, "std": _REAL, "slices": _COUNT})
 WEAKEST = _schema(
     metric=_TEXT, **_reals("value ci_low ci_high overall shortfall sure_shortfall"), row_count=_COUNT

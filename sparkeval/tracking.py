@@ -23,8 +23,10 @@ _LONGEST_NAME = 60
 _IN_WORDS = {">=": " at least ", "<=": " at most ", "%": " percent"}
 _SUFFIXES = {
     "metrics": {"value": "", "ci_low": ".ci_low", "ci_high": ".ci_high"},
-    "comparison": {"difference": ".difference"}
-    | {column: f".difference.{column}" for column in ("ci_low", "ci_high", "p_value")},
+    **{
+        table: {"difference": f".{word}"} | {column: f".{word}.{column}" for column in ("ci_low", "ci_high", "p_value")}
+        for table, word in (("comparison", "difference"), ("changes", "change"))
+    },
 }
 
 
@@ -81,9 +83,6 @@ def _named_values(result: TaskResult) -> Iterator[tuple[str, float]]:
             for column, suffix in suffixes.items():
                 if row[column] is not None:
                     yield name + suffix, row[column]
-            chosen = row["threshold"] if row["operating_point"] else None
-            if chosen is not None and (table, row["metric"]) == ("metrics", "tp"):
-                yield _metric_name(row | {"metric": "threshold"}, several_thresholds), chosen
 
 
 def _metric_name(row: Mapping[str, Any], several_thresholds: bool) -> str:

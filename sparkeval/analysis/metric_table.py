@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from sparkeval.core.cells import Array
 from sparkeval.core.measurer import Columns, Measurer, Places
-from sparkeval.core.metric import SIZES, Level, Metric
+from sparkeval.core.metric import Level, Metric
 from sparkeval.stats.delta import MIN_BUCKETS
 from sparkeval.stats.estimates import NAN, Estimate, Interval, NoIntervalError
 from sparkeval.stats.intervals import Confidence
 
 _NO_ROWS = "there are no valid rows with any weight"
+_PENDING = "{}% of the rows have no label yet, and early labels may be a biased sample"
 
 
 class Names:
@@ -59,7 +60,8 @@ class Block:
         except NoIntervalError as error:
             self.estimate = Estimate(np.full(len(places.group), NAN), str(error))
         self._is_empty = ~(measurer.weight > 0)[places.group]
-        self.is_undefined = ~np.isfinite(self.estimate.value) | (self._is_empty & (metric.name not in SIZES))
+        is_number = ~np.isnan(self.estimate.value) if metric.may_be_infinite else np.isfinite(self.estimate.value)
+        self.is_undefined = ~is_number | (self._is_empty & metric.needs_rows)
         self.value = self.defined(self.estimate.value)
         self.why_no_interval = (
             f"there is no interval, as fewer than {MIN_BUCKETS} clusters hold the rows that this rests on"
@@ -69,6 +71,16 @@ class Block:
 
     def defined(self, values: Array | float) -> Array:
         return np.where(self.is_undefined, NAN, values)
+
+    @property
+    def error_bound(self) -> Array:
+        return self.defined(self.estimate.error_bound)
+
+    def find(self, group: Array, class_index: Array) -> Array:
+        """The place of each group and class, or -1 if the block has none."""
+        keys = np.append(self.places.group * 2**32 + self.places.class_index, 2**62)
+        found = np.searchsorted(keys, wanted := group * 2**32 + class_index)
+        return np.where(keys[found] == wanted, found, -1)
 
     @cached_property
     def interval(self) -> Interval | None:
@@ -101,25 +113,42 @@ class Block:
                 note[where] = code(text)
         for place, text in estimate.notes.items():
             note[place] = code(text if note[place] < 0 else f"{text}; {self.names.texts[note[place]]}")
+        if self.metric.needs_rows and self.measurer.counts["rows_pending"]:
+            note = self._with_pending_share(note)
         note[self.is_undefined] = code(estimate.why or "the value is too large for a double")
-        note[self.is_undefined & self._is_empty] = code(_NO_ROWS)
-        bound = self.defined(estimate.error_bound)
-        return self.values() | {"ci_low": low, "ci_high": high, "error_bound": bound, "note": note}
+        note[self.is_undefined & self._is_empty & self.metric.needs_rows] = code(_NO_ROWS)
+        return self.values() | {"ci_low": low, "ci_high": high, "error_bound": self.error_bound, "note": note}
+
+    def _with_pending_share(self, note: Array) -> Array:
+        sizes = self.measurer.sizes
+        percent = np.ceil(100 * sizes["rows_pending"] / np.maximum(sizes["rows"] + sizes["rows_pending"], 1)).astype(
+            int
+        )
+        kinds, kind = np.unique((note + 1) * 101 + percent[self.places.group], return_inverse=True)
+
+        def noted(earlier: int, share: int) -> int:
+            texts = [*([self.names.texts[earlier - 1]] if earlier else []), _PENDING.format(share)]
+            return self.names.code("; ".join(texts)) if share else earlier - 1
+
+        return np.array([noted(*divmod(both, 101)) for both in kinds.tolist()], np.int32)[kind]
 
 
 class MetricTable:
     """A state's metrics. Nothing is worked out before it is asked for."""
 
-    def __init__(self, measurer: Measurer) -> None:
-        self.measurer, self.names = measurer, Names(measurer.task.catalogue)
+    def __init__(
+        self, measurer: Measurer, catalogue: Mapping[str, Metric], places_of: Callable[[Level], Iterable[Places]]
+    ) -> None:
+        self.measurer, self.catalogue, self.names = measurer, catalogue, Names(catalogue)
+        self._places_of = places_of
         self._places: dict[Level, list[Places]] = {}
 
     def _wanted(self, metrics: Collection[str] | None) -> Iterator[tuple[Metric, Places]]:
-        catalogue = self.measurer.task.catalogue
+        catalogue = self.catalogue
         for level in get_args(Level):
             chosen = [metric for metric in map(catalogue.__getitem__, metrics or catalogue) if metric.level == level]
             if chosen and level not in self._places:
-                self._places[level] = list(self.measurer.places(level))
+                self._places[level] = list(self._places_of(level))
             yield from ((metric, places) for places in self._places.get(level, ()) for metric in chosen)
 
     def blocks(self, metrics: Collection[str] | None = None, confidence: Confidence | None = None) -> Iterator[Block]:
@@ -183,6 +212,11 @@ def as_arrow(columns: Mapping[str, Any], schema: pa.Schema, rows: int) -> pa.Tab
             return pa.nulls(rows, field.type)
         if isinstance(values, str):
             return pa.repeat(pa.scalar(values), rows)
-        return values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
+        # A verdict is held as 1, 0 or NaN, and cast.
+        return (
+            values
+            if isinstance(values, pa.Array | pa.ChunkedArray)
+            else pa.array(values, from_pandas=True).cast(field.type)
+        )
 
     return pa.Table.from_arrays([array(field) for field in schema], schema=schema)

@@ -9,14 +9,18 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from sparkeval import tables
-from sparkeval.analysis.task_result import TaskResult, whole_table_rows
-from sparkeval.core.measurer import Measurer
+from sparkeval.analysis.task_result import Earlier, TaskResult, whole_table_rows
+from sparkeval.core.fields import whole
+from sparkeval.core.measurer import COUNTS, Measurer
 from sparkeval.core.state import State
-from sparkeval.errors import ResultLookupError, listed, suggestion
-from sparkeval.settings import Settings
+from sparkeval.errors import ResultLookupError, SettingsError, listed, suggestion
+from sparkeval.settings import Fairness, Settings
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+_MAX_BANDS = 100_000
 
 
 def _table_property(name: str) -> Any:
@@ -30,6 +34,7 @@ class RunResult:
     calibration, comparison, gates = map(_table_property, ("calibration", "comparison", "gates"))
     dropped, distribution, residuals = map(_table_property, ("dropped", "distribution", "residuals"))
 
+    changes, problem_slices = map(_table_property, ("changes", "problem_slices"))
     # A saved verdict stands, whatever this release would make of the same gates.
     saved_verdict: bool | None = None
     saved_gates: pa.Table | None = None
@@ -40,22 +45,25 @@ class RunResult:
         settings: Settings,
         info: Mapping[str, Any],
         run_id: str | None = None,
+        reference: RunResult | None = None,
     ) -> None:
-        self.settings, self.run_id = settings, run_id
+        """`info["reference"]` describes the reference. On a job's first run it is there although `reference` is not."""
+        self.settings, self.run_id, self.reference = settings, run_id, reference
         self.parts: dict[str | None, TaskResult] = {}
         for name, task in settings.tasks.items():
             given = measured[name]
             measurer = given if isinstance(given, Measurer) else task.measurer(task, given, settings.confidence_level)
-            self.parts[name] = TaskResult(name, measurer, settings.for_task(name))
+            earlier = Earlier(reference.run_id, reference.parts[name]) if reference else Earlier()
+            self.parts[name] = TaskResult(
+                name, measurer, settings.for_task(name), earlier if "reference" in info else None
+            )
         facts = {name: {**part.measurer.counts, **part.measurer.facts} for name, part in self.parts.items()}
-        largest = {
-            size: max(part.measurer.counts[size] for part in self.parts.values()) for size in ("rows", "rows_dropped")
-        }
+        largest = {size: max(part.measurer.counts[size] for part in self.parts.values()) for size in COUNTS}
         self.info: dict[str, Any] = {**info, **(facts.get(None) or {**largest, "tasks": facts})}
 
     def part(self, task: str | None = None, metric: str | None = None) -> TaskResult:
         """The named task's result, or else that of the only task, or of the only one with the metric."""
-        having = [name for name, part in self.parts.items() if metric in part.task.catalogue]
+        having = [name for name, part in self.parts.items() if metric in part.catalogue]
         if task is None and len(only := having or list(self.parts)) == 1:
             return self.parts[only[0]]
         if task not in self.parts:
@@ -89,7 +97,7 @@ class RunResult:
         return all(part.passed for part in self.parts.values()) if self.saved_verdict is None else self.saved_verdict
 
     def __contains__(self, metric: object) -> bool:
-        return any(metric in part.task.catalogue for part in self.parts.values())
+        return any(metric in part.catalogue for part in self.parts.values())
 
     def __getitem__(self, metric: str) -> float | None:
         return self.value(metric)
@@ -108,7 +116,7 @@ class RunResult:
     ) -> float | None:
         """One value, or None where it is undefined. Keys left out must be null or have only one choice."""
         if metric not in self:
-            known = [name for part in self.parts.values() for name in part.task.catalogue]
+            known = [name for part in self.parts.values() for name in part.catalogue]
             raise ResultLookupError(f"This result has no metric {metric!r}. {suggestion(metric, known)}")
         return self.part(task, metric).value(
             metric,
@@ -133,6 +141,38 @@ class RunResult:
         return self.part(task, "accuracy").confusion_matrix(
             slice=slice, model=model, threshold=threshold, window=window
         )
+
+    def fairness(
+        self,
+        column: str,
+        baseline_group: Any = None,
+        favourable: str | None = None,
+        min_rows: int = 30,
+        *,
+        threshold: float | None = None,
+        operating_point: str | None = None,
+        task: str | None = None,
+    ) -> pa.Table:
+        """Each group's rates beside the baseline group's. `column` is one of the slices; see `Fairness`."""
+        options = {"baseline_group": baseline_group, "favourable": favourable, "min_rows": min_rows}
+        entry = Fairness.from_mapping(
+            {"column": column, "threshold": threshold, "operating_point": operating_point, **options}
+        )
+        return with_run_id(self.part(task, "fpr").fairness(entry), self.run_id)
+
+    def gains(
+        self,
+        bands: int = 10,
+        *,
+        task: str | None = None,
+        slice: Mapping[str, Any] | None = None,
+        model: Any = None,
+        window: str | date | None = None,
+    ) -> pa.Table:
+        """The rows in bands of equal weight, the highest scores first. `gain` is cumulative."""
+        if (bands := whole(1)("bands", bands)) > _MAX_BANDS:
+            raise SettingsError(f"bands is {bands:,}, but the limit is {_MAX_BANDS:,}.")
+        return self.part(task, "gini").gains(bands, slice, model, window)
 
     def across(self, column: str | tuple[str, ...], *, task: str | None = None) -> pa.Table:
         """Each metric's `mean` and `std` over the slices of a column, such as cross-validation folds."""

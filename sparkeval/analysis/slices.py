@@ -1,27 +1,22 @@
 """Summaries over slices: which are weakest, and how a metric varies across them."""
 
-from collections.abc import Sequence
 
 import numpy as np
 
 from sparkeval.analysis.metric_table import Block, taken
-from sparkeval.core.cells import Array, factorize
+from sparkeval.core.cells import factorize
 from sparkeval.core.measurer import Columns
-from sparkeval.core.state import Group
+from sparkeval.core.state import State
 from sparkeval.stats.estimates import NAN, Spread, ratio
 
 
-def _whole_table_of(groups: Sequence[Group]) -> Array:
-    place = {group.model: index for index, group in enumerate(groups) if group == Group(group.model)}
-    return np.array([place[group.model] for group in groups], np.intp)
-
-
-def weakest(block: Block, groups: Sequence[Group]) -> Columns:
+def weakest(block: Block, state: State) -> Columns:
     """The block has a row for each group. Slices that are behind come first, the surest at the top."""
+    groups = state.groups
     metric, spread = block.metric, block.interval.spread if block.interval else Spread(*[block.defined(NAN)] * 2)
     columns = block.columns() | {"standard_error": spread.error, "size": spread.size / spread.design_effect}
     columns = {name: np.broadcast_to(column, len(groups)) for name, column in columns.items()}
-    overall = taken(columns, _whole_table_of(groups))
+    overall = taken(columns, state.whole_table_of)
     is_slice = np.array([group.slice_key is not None and group.window_start is None for group in groups], bool)
     if metric.ideal is None:
         shortfall = metric.sign * (overall["value"] - columns["value"])
@@ -39,11 +34,11 @@ def weakest(block: Block, groups: Sequence[Group]) -> Columns:
     return taken(columns, ranked)
 
 
-def across(values: Columns, groups: Sequence[Group], slice_key: str | None) -> Columns:
+def across(values: Columns, state: State, slice_key: str | None) -> Columns:
     """Each metric's mean and sample standard deviation over the slices where it is defined."""
-    is_fold = np.array([group.slice_key == slice_key and group.window_start is None for group in groups], bool)
+    is_fold = np.array([group.slice_key == slice_key and group.window_start is None for group in state.groups], bool)
     columns = taken(values, is_fold[values["group"]])
-    columns["group"] = _whole_table_of(groups)[columns["group"]]
+    columns["group"] = state.whole_table_of[columns["group"]]
     columns["threshold"] = np.where(columns["operating_point"] < 0, columns["threshold"], np.nan)
     keys = [columns[name] for name in ("group", "metric", "class_name", "operating_point")]
     examples, kind = factorize(*keys, np.nan_to_num(columns["threshold"], nan=np.inf))

@@ -59,14 +59,16 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         command = add_command(kind, str(task.__doc__).splitlines()[0], "DATA --label LABEL")
         command.add_argument("data", metavar="DATA", help=DATA)
         flags.add_task_flags(command, task)
+        flags.add_reference_flags(command)
         flags.add_gate_flags(command)
         flags.add_destination_flags(command)
 
     command = add_command("run", "Run the job in a YAML file.", "FILE")
-    command.add_argument("file", metavar="FILE", help="the keys are evaluate()'s own, plus output and report")
+    command.add_argument("file", metavar="FILE", help="the keys are evaluate()'s own, plus data, output and report")
     command.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="such as output.run_id=2027-01-01"
     )
+    flags.add_reference_flags(command)
     flags.add_destination_flags(command)
 
     command = add_command("merge", "Roll saved runs up into one, with no rescan.", "TARGET [RUN ...]")
@@ -81,7 +83,13 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     command.add_argument("--run-id", help="the run (default: the latest)")
     command.add_argument("--report", "--output", metavar="FILE", help="the HTML file to write")
 
-    return parser.parse_args(argv)
+
+    command = add_command("history", "List the saved runs, with their verdicts and main metrics.", "TARGET")
+    command.add_argument("target", metavar="TARGET", help=_SAVED)
+    command.add_argument("--report", metavar="FILE", help="the HTML file to chart them in")
+    # Any word but "latest" that follows this flag is the next argument, and not its value.
+    is_bare = [word == "--gate-windows" and after != "latest" for word, after in zip(argv, [*argv[1:], ""], strict=False)]
+    return parser.parse_args([f"{word}=true" if bare else word for word, bare in zip(argv, is_bare, strict=True)])
 
 
 def job_of(arguments: argparse.Namespace) -> JobConfig:

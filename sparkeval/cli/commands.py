@@ -4,7 +4,7 @@ import argparse
 import json
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,26 +16,59 @@ from sparkeval import api as evaluation
 from sparkeval import history
 from sparkeval.cli import flags, terminal
 from sparkeval.cli.arguments import job_of
-from sparkeval.cli.job import Destinations
+from sparkeval.cli.job import Destinations, JobConfig
 from sparkeval.cli.roll_up import chosen_runs
+from sparkeval.earlier_runs import find_reference, previous_run
 from sparkeval.errors import SettingsError, SetupError, StoreError
-from sparkeval.result import Result
+from sparkeval.result import FirstRun, Result, saved_runs
 from sparkeval.settings import Gate, Settings
 from sparkeval.spark import session
-from sparkeval.store import Subject, check_run_id, check_target
+from sparkeval.store import Subject, canonical_name, check_run_id, check_target, run_ids
 
 
 def perform(arguments: argparse.Namespace) -> None:
-    {"merge": _merge, "report": _report}.get(arguments.command, _evaluate)(arguments)
+    {"merge": _merge, "report": _report, "history": _history}.get(arguments.command, _evaluate)(arguments)
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
     job = job_of(arguments)
     _check(job.destinations, inputs=[job.data, getattr(arguments, "file", job.data)], settings=job.settings)
+    reference = _reference(job)
     with terminal.progress():
-        result = evaluation.run(job.data, job.settings)
+        result = evaluation.run(job.data, job.settings, reference=reference)
     _deliver(result, job.destinations, as_json=arguments.json)
     result.raise_for_gates()
+
+
+def _reference(job: JobConfig) -> Result | FirstRun | None:
+    if job.reference is None:
+        return None
+    (target, wanted), output = (job.reference.target, job.reference.run_id), job.destinations.output
+    is_own, run_id = output and canonical_name(output.target) == canonical_name(target), output and output.run_id
+    if wanted is None:
+        found = find_reference(target, run_id, job.settings)
+    elif is_own and wanted == run_id:
+        raise SettingsError(f"The reference is {wanted!r}, which is this run. Name an earlier one.")
+    elif is_own and wanted not in run_ids(target, spark=session.get_spark) and isinstance(first := previous_run(target, run_id), FirstRun):
+        found = first
+    else:
+        found = history.load(target, wanted)
+    if isinstance(found, FirstRun):
+        if not is_own:
+            before = f" before {run_id!r}" if run_id else ""
+            raise StoreError(f"The reference's target {found.target} holds no run{before} that is not a roll-up.")
+        terminal.tell("There is no earlier run to compare with, so the gates that need one do not apply.")
+    elif output and (canonical_name(output.target), run_id) in saved_runs(found):
+        raise SettingsError(f"The reference {found.run_id!r} is a roll-up that holds this run. Name another.")
+    return found
+
+
+def _history(arguments: argparse.Namespace) -> None:
+    _check(Destinations(report=arguments.report))
+    runs = read_history(arguments.target, session.get_spark)
+    if arguments.report:
+        _write_report(lambda: history_page(runs), arguments.report)
+    terminal.answer(_json_lines(runs.table) if arguments.json else history_lines(runs))
 
 
 def _merge(arguments: argparse.Namespace) -> None:
@@ -109,14 +142,15 @@ def _deliver(result: Result, destinations: Destinations, *, as_json: bool) -> No
             run_id = result.write(output.target, format=output.format, run_id=output.run_id, replace=output.replace)
             terminal.tell(f"Wrote run {run_id!r} to {output.target}")
         if destinations.report:
-            _write_report(result, destinations.report)
+            _write_report(result.to_html, destinations.report)
     finally:
         terminal.answer(_json_lines(result.metrics) if as_json else [str(result)])
 
 
-def _write_report(result: Result, report: str) -> None:
+def _write_report(page: Callable[[], str], report: str) -> None:
     try:
-        result.to_html(Path(report).expanduser())
+        (path := Path(report).expanduser()).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(page(), encoding="utf-8")
     except OSError as error:
         raise StoreError(f"The report {report!r} could not be written: {error.strerror}.") from error
     terminal.tell(f"Wrote the report to {report}")

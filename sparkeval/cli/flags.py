@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import MISSING, Field, fields
 from typing import Any
 
-from sparkeval.cli.job import Destinations, Output, with_value
+from sparkeval.cli.job import Destinations, Output, SavedRun, with_value
 from sparkeval.core.fields import switch
 from sparkeval.core.task import TASKS
 from sparkeval.errors import SettingsError
-from sparkeval.settings import Gate, Settings, TimeWindow
+from sparkeval.settings import Fairness, Gate, Settings, TimeWindow
 
 # A flag is named after its setting, except for these.
 _RENAMED = {
@@ -18,9 +18,13 @@ _RENAMED = {
     "window.column": "--window",
     "output.target": "--output",
     "output.format": "--output-format",
+    "reference.target": "--reference",
     "gate.rule": "--gate",
+    "fairness.column": "--fairness",
     "task.where": "--task-where",
 }
+# Each of these lists gains an entry at the flag of its main field, and its other flags apply to that entry.
+_LISTS = {"gate": ("gates", "rule"), "fairness": ("fairness", "column")}
 # A list's flag takes several entries. Its singular takes one, and can be repeated.
 _SINGULAR = {
     "slices": "--slice",
@@ -45,10 +49,16 @@ class _Record(argparse.Action):
 
 def add_task_flags(parser: argparse.ArgumentParser, task: type[Any]) -> None:
     _add(parser.add_argument_group("the task"), "task.", fields(task))
-    nested = ("task", "window", "gates")
+    nested = ("task", "window", "gates", "fairness")
     options = parser.add_argument_group("the evaluation")
     _add(options, "", [entry for entry in fields(Settings) if entry.name not in nested])
     _add(parser.add_argument_group("time windows"), "window.", fields(TimeWindow))
+    about = "Each --fairness names a column, and the other flags apply to the one before them."
+    _add(parser.add_argument_group("fairness", about), "fairness.", fields(Fairness))
+
+
+def add_reference_flags(parser: argparse.ArgumentParser) -> None:
+    _add(parser.add_argument_group("the reference"), "reference.", fields(SavedRun))
 
 
 def add_gate_flags(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +75,7 @@ def add_destination_flags(parser: argparse.ArgumentParser) -> None:
 def _add(group: Any, prefix: str, declared: Sequence[Field[Any]]) -> None:
     for entry in declared:
         path = prefix + entry.name
-        flag = _RENAMED.get(path, ("--gate-" if prefix == "gate." else "--") + entry.name.replace("_", "-"))
+        flag = _RENAMED.get(path, (f"--{prefix[:-1]}-" if prefix[:-1] in (*_LISTS, "reference") else "--") + entry.name.replace("_", "-"))
         shape: dict[str, Any] = {"metavar": entry.name.upper()}
         if key := entry.metadata.get("keyed_by"):
             shape = {"nargs": "+", "metavar": f"[{key}=]COLUMN"}
@@ -73,6 +83,8 @@ def _add(group: Any, prefix: str, declared: Sequence[Field[Any]]) -> None:
             shape = {"nargs": 1, "metavar": "[NAME=]COLUMN"}
         elif entry.metadata["repeats"] or path == "gate.slices":
             shape["nargs"] = "*"
+        elif path == "gate.windows":
+            shape = {"nargs": "?", "const": True, "metavar": "latest"}
         elif entry.metadata["read"] is switch:
             flag = flag.replace("--", "--no-") if entry.default else flag
             shape = {"nargs": 0, "const": not entry.default}
@@ -96,26 +108,28 @@ def _help(entry: Field[Any]) -> str:
 def settings_of(given: Sequence[tuple[str, str, Any]], base: dict[str, Any]) -> dict[str, Any]:
     """`base`, overlaid with the flags, in the shape that a job file has."""
     by_path: dict[str, Any] = {}
-    gates: list[dict[str, Any]] = []
+    lists: dict[str, list[dict[str, Any]]] = {}
     for path, flag, value in given:
-        if path == "gate.rule":
-            gates.append({})
-        if not path.startswith("gate."):
+        section, _, name = path.partition(".")
+        if section not in _LISTS:
             _gather(by_path, path, flag, value)
-        elif gates:
-            _gather(gates[-1], path.removeprefix("gate."), flag, value)
-        else:
-            raise SettingsError(f"{flag} applies to the --gate before it, but there is none.")
+            continue
+        key, main_field = _LISTS[section]
+        if name == main_field:
+            lists.setdefault(key, []).append({})
+        if key not in lists:
+            raise SettingsError(f"{flag} applies to the --{section} before it, but there is none.")
+        _gather(lists[key][-1], name, flag, value)
     for path, value in by_path.items():
         is_of_task = path.startswith("task.")
         base = with_value(base, path, _shaped(TASKS[base["task"]["type"]], path, value) if is_of_task else value)
-    for main_path in ("window.column", "output.target"):
+    for main_path in ("window.column", "output.target", "reference.target"):
         section, name = main_path.split(".")
         needing = [flag for path, flag, _ in given if path.startswith(f"{section}.")]
         if needing and name not in base[section]:
             raise SettingsError(f"{needing[0]} needs {_RENAMED[main_path]} as well.")
-    if gates:
-        base = base | {"gates": [{name: _bare(value) for name, value in gate.items()} for gate in gates]}
+    for key, entries in lists.items():
+        base = base | {key: [{name: _bare(value) for name, value in entry.items()} for entry in entries]}
     return base
 
 

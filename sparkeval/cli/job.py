@@ -38,16 +38,27 @@ class Destinations(Declared):
 
 
 @dataclass(frozen=True)
+class SavedRun(Declared):
+    """The run that a job is compared with."""
+
+    target: str = setting(read.text, "where the run to compare with was written")
+    run_id: str | None = setting(
+        read.text, "that run (default: the last one before this one's id that fits and is no roll-up)", None
+    )
+
+
+@dataclass(frozen=True)
 class JobConfig:
     data: str
     settings: Settings
     destinations: Destinations
+    reference: SavedRun | None = None
 
     @classmethod
     def from_mapping(cls, values: Mapping[str, Any]) -> "JobConfig":
         options, destinations = _names(Settings), _names(Destinations)
         for key in values:
-            if key in (known := ["data", *options, *destinations]):
+            if key in (known := ["data", "reference", *options, *destinations]):
                 continue
             if any(key in _names(task) for task in TASKS.values()):
                 raise SettingsError(f"{key!r} is a setting of the task. Put it under 'task', as task.{key}.")
@@ -58,10 +69,14 @@ class JobConfig:
             raise SettingsError(f"The job needs the setting 'data': {DATA}.")
         if not isinstance(values.get("task", {}), Mapping):
             raise read.refuse("task", values["task"], "written like {type: binary, label: y, score: p}")
+        reference = values.get("reference")
+        if reference is not None:
+            reference = SavedRun.from_mapping(reference if isinstance(reference, Mapping) else {"target": reference})
         return cls(
             read.text("data", values["data"]),
             Settings.from_mapping({key: values[key] for key in options if key in values}),
             Destinations.from_mapping({key: values[key] for key in destinations if key in values}),
+            reference,
         )
 
 
@@ -70,7 +85,7 @@ def _names(declared: type[Any]) -> list[str]:
 
 
 # Where one of these is given as text alone, the text is this field of it.
-_MAIN_FIELD = {"output": "target", "window": "column"}
+_MAIN_FIELD = {"output": "target", "reference": "target", "window": "column"}
 
 
 def with_value(values: Mapping[str, Any], path: str, value: Any) -> dict[str, Any]:

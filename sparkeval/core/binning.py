@@ -32,11 +32,6 @@ def coordinate(score: Expr, score_type: str) -> Expr:
     return f.maximum(logit, logit * (1 / 32) - _TAIL * (31 / 32))
 
 
-def signed_log(value: Expr, smallest: float) -> Expr:
-    """The same on every engine, for bins whose numbers are saved."""
-    return f.with_sign(f.log(abs(value) + smallest) - math.log(smallest), value)
-
-
 class Ramps(NamedTuple):
     """Extra bins: from each start to the next, `counts` of them of equal width."""
 
@@ -62,6 +57,8 @@ class Binning(NamedTuple):
     fineness: float = 1
     slice_detail: float = 1
     ramps: Mapping[str | None, tuple[Ramps, ...]] = {}
+    # By model, the thresholds that no cell of a slice may straddle, in rising order.
+    edges: Mapping[str | None, tuple[float, ...]] = {}
 
     @classmethod
     def for_tolerance(cls, tolerance: float) -> Binning:

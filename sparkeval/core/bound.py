@@ -5,16 +5,21 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Mapping, Sequence
+from functools import cached_property, reduce
+from operator import mul
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from sparkeval.core import aggregators
 from sparkeval.core import expr as f
 from sparkeval.core.aggregators import Aggregator
 from sparkeval.core.binning import Binning
-from sparkeval.core.cells import Cells
+from sparkeval.core.cells import MOMENTS, Cells
 from sparkeval.core.expr import Column, Expr
-from sparkeval.core.plan import BY_BUCKET, Aggregation, Check, Code
+from sparkeval.core.fields import by_model
+from sparkeval.core.plan import BY_BUCKET, PENDING, Aggregation, Check, Code
 from sparkeval.core.schema import LABELS, NUMBERS, VECTORS, Schema, require
 from sparkeval.core.smooth import Needs, Weighted
 from sparkeval.core.state import Classes
@@ -32,6 +37,14 @@ class Scanned(NamedTuple):
     table: Aggregation
     cells: Cells
     values: Sequence[Sequence[Any]]
+
+    @classmethod
+    def empty(cls, table: Aggregation) -> Scanned:
+        whole, real = np.empty(0, np.int64), np.empty(0)
+        keys = [*(f"dimension_{index}" for index in range(len(table.dimensions))), "key"]
+        values = {"rows": whole} | dict.fromkeys([*table.values, *(MOMENTS if table.moments else ())], real)
+        cells = Cells(dict.fromkeys(keys, whole) | dict.fromkeys(table.exact, real), values)
+        return cls(table, cells, [()] * len(table.dimensions))
 
 
 def named(role: str, column: Column) -> str:
@@ -73,15 +86,15 @@ class BoundTask:
         task, weight = settings.lone_task, settings.weight
         self.task, self.settings, self.schema, self.baseline = task, settings, schema, settings.baseline_name
         self.checks: list[Check] = []
+        # Values other than the label that a row may lack until its label arrives.
+        self.known_with_label: set[Expr] = set()
         if task.where:
             is_kept = f.number(require(schema, "the task's where", task.where, ("boolean",), "a condition").column)
             self.checks.append(Check(is_kept, 1, 1, "the task's where leaves it out", outcome="excluded"))
         self.inputs = self.bind()
         for model, inputs in self.inputs.items():
             inputs.user = self._user_values(model)
-        self.weight = self.number("weight", weight) if weight else None
-        if self.weight is not None:
-            self.checks.append(Check(self.weight, 0, LARGEST, f"weight {weight!r} is negative"))
+        self.weight = self.weighted(self.amount("weight", weight) if weight else None)
         self.cluster = None
         if settings.cluster:
             self.cluster = require(
@@ -97,8 +110,22 @@ class BoundTask:
             for sql in metric.bound_to(stored):
                 value = f.number(require(self.schema, f"the metric {name!r}", sql, NUMBERS, "a number").column)
                 self.checks += finite(f"the metric {name!r}", value)
+                self.known_with_label.add(value)
                 values.setdefault(name, []).append(value)
         return values
+
+    @cached_property
+    def _label_columns(self) -> list[Column]:
+        return [self.schema.find("label", sql).column for sql in by_model(self.task.label).values()]
+
+    @property
+    def is_labelled(self) -> Expr:
+        return reduce(mul, map(f.present, self._label_columns))
+
+    def needs_label(self, check: Check) -> bool:
+        """Whether the check is one that a row with no label yet is not held to."""
+        read = (origin for column in f.columns_in([check.value]) for origin in column.lineage)
+        return check.value in self.known_with_label or any(column in self._label_columns for column in read)
 
     def aggregations(self, binning: Binning, *, whole_table: bool) -> list[Aggregation]:
         """Everything to keep for the whole table, or for a slice."""
@@ -144,6 +171,12 @@ class BoundTask:
         self.checks += finite(named(setting, column), value)
         return value
 
+    def amount(self, setting: str, name: str) -> Expr:
+        """A number that is also not negative."""
+        value = self.number(setting, name)
+        self.checks.append(Check(value, 0, LARGEST, f"{setting} {name!r} is negative"))
+        return value
+
     def sums(self, needs: Needs | None = None) -> dict[str, Aggregator]:
         """The sum of weights, and each aggregator. An expression stands for its weighted sum."""
         weight = self.weight
@@ -184,6 +217,18 @@ class BoundTask:
 
     def task_aggregations(self, binning: Binning, *, whole_table: bool) -> list[Aggregation]:
         """Tables of cells that several metrics share, such as a sweep or confusion counts."""
+        return []
+
+    def weighted(self, weight: Expr | None) -> Expr | None:
+        """Each row's weight, given that of the weight column."""
+        return weight
+
+    def pending_check(self) -> Check:
+        """The check that a pending row fails."""
+        return Check(self.is_labelled, 1, 1, PENDING, outcome="pending")
+
+    def pending_aggregations(self, binning: Binning, *, whole_table: bool) -> list[Aggregation]:
+        """The scores or predictions of the rows that have no label yet, in tables named "pending"."""
         return []
 
     def classes(self, scanned: Sequence[Scanned]) -> Classes:

@@ -35,6 +35,11 @@ class Column(NamedTuple):
     step: Step | None = None
     source: Column | None = None
 
+    @property
+    def lineage(self) -> list[Column]:
+        """The column that is read, and then each that follows from it, up to this one."""
+        return [*(self.source.lineage if self.source else ()), self]
+
 
 class Expr:
     """An operation on `operands`, with constant `details`. Equal expressions are computed once."""

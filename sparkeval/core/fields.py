@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import MISSING, field, fields
+from datetime import date
 from typing import Any, TypeVar
 
 import numpy as np
@@ -96,6 +97,10 @@ def label(name: str, value: Any) -> Label:
 
 def name_text(name: str, value: Any) -> str:
     return label_text(label(name, value))
+
+
+def run_id_text(value: Any) -> str:
+    return name_text("run_id", value.isoformat() if isinstance(value, date) else value)
 
 
 def switch(name: str, value: Any) -> bool:

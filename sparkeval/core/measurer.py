@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from sparkeval.core.binning import Binning
-from sparkeval.core.cells import Array
+from sparkeval.core.cells import Array, Cells
 from sparkeval.core.metric import Level
-from sparkeval.core.plan import BY_BUCKET, WEIGHTLESS
+from sparkeval.core.plan import BY_BUCKET, PENDING, WEIGHTLESS
 from sparkeval.core.state import State
 from sparkeval.stats.delta import BUCKETS
 from sparkeval.stats.estimates import NAN, MissingStateError, Numbers, effective_rows
@@ -19,8 +19,11 @@ from sparkeval.stats.intervals import Confidence, Rows
 
 if TYPE_CHECKING:
     from sparkeval.core.task import Task
+    from sparkeval.settings import Settings
 
 Columns = dict[str, Array]
+# Every row of the input is counted in one of these.
+COUNTS = ("rows", "rows_dropped", "rows_pending")
 
 
 class Places(NamedTuple):
@@ -105,18 +108,22 @@ class Measurer:
     @cached_property
     def is_dropped(self) -> Array:
         """Which cells of the rows dropped are of invalid rows."""
-        is_invalid = np.array([reason != WEIGHTLESS for reason in self.state.reasons], bool)
-        return is_invalid.take(self.state.tables["dropped"]["reason"])
+        return ~(self._is_left_out_as(WEIGHTLESS) | self._is_left_out_as(PENDING))
+
+    def _is_left_out_as(self, wanted: str) -> Array:
+        is_wanted = np.array([reason == wanted for reason in self.state.reasons], bool)
+        return is_wanted.take(self.state.tables["dropped"]["reason"])
 
     @cached_property
     def sizes(self) -> Columns:
-        weightless, dropped = (self.total("dropped", "rows", cells) for cells in (~self.is_dropped, self.is_dropped))
-        return {"rows": self.rows + weightless, "weight": self.weight, "rows_dropped": dropped}
+        kinds = self._is_left_out_as(WEIGHTLESS), self.is_dropped, self._is_left_out_as(PENDING)
+        weightless, dropped, pending = (self.total("dropped", "rows", cells) for cells in kinds)
+        return {"rows": self.rows + weightless, "weight": self.weight, "rows_dropped": dropped, "rows_pending": pending}
 
     @cached_property
     def counts(self) -> dict[str, int]:
         """The whole table's rows. Models that share their rows count them once."""
-        totals = {name: self.sizes[name][self.state.is_whole_table].sum() for name in ("rows", "rows_dropped")}
+        totals = {name: self.sizes[name][self.state.is_whole_table].sum() for name in COUNTS}
         return {name: int(total) // len(self.task.models) for name, total in totals.items()}
 
     # What a task may add.
@@ -133,6 +140,11 @@ class Measurer:
         return self.state.classes.names
 
     @property
+    def class_identities(self) -> Sequence[str]:
+        """What tells each class from the others, in this run and in any other."""
+        return self.classes
+
+    @property
     def facts(self) -> dict[str, str]:
         """More for `result.info`."""
         return {}
@@ -147,6 +159,20 @@ class Measurer:
         ranges = (cells.range(name) for cells in self.state.tables.values() for name in cells.type.ranges)
         return all(np.array_equal(*ends) for ends in ranges)
 
-    def refined(self, binning: Binning) -> Binning | None:
+    def refined(self, binning: Binning, settings: Settings) -> Binning | None:
         """Finer bins for another read, if some error bound is too wide."""
         return None
+
+    # What `analysis` reads for the metrics that the task lists as `monitored`.
+
+    def score_cells(self) -> list[Cells]:
+        """Tables of the labelled rows' scores, whose cells know their range. They may have a `class` key."""
+        return []
+
+    def class_cells(self, role: Literal["actual", "predicted"]) -> list[Cells]:
+        """Tables with a `class` key, of the labels or of the predictions. The latter include those of pending rows."""
+        return []
+
+    def shared_decisions(self) -> Iterator[Places]:
+        """The places of the level "decision", where all groups of a model have the same threshold."""
+        return iter(())

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 Direction = Literal["maximize", "minimize"]
 # A metric has a value for each group, for each class of each group, or at each threshold and operating point.
-Level = Literal["group", "class", "decision"]
+# The other levels are those of the metrics in `core.monitoring`, which read more than the task's own Measurer.
+Level = Literal["group", "class", "decision", "drift", "estimate", "fairness"]
 
 
 class Pairing(NamedTuple):
@@ -71,6 +72,12 @@ class Metric:
     ideal: float | None = None
     is_count: bool = False
     is_compared: bool = True
+    # Whether it is undefined in a group that has no valid labelled rows.
+    needs_rows: bool = True
+    # Otherwise an infinite value is an overflow.
+    may_be_infinite: bool = False
+    # Each row's loss, if the metric is the mean of one.
+    row_loss: Callable[[Any], Expr] | None = None
 
     @property
     def sign(self) -> int:
@@ -82,8 +89,24 @@ class Metric:
         return replace(self, compute=lambda state: change(state, self.compute(state)))
 
 
+class Loss(NamedTuple):
+    """What the search for problem slices averages. Both functions get one model's inputs."""
+
+    title: str
+    of_row: Callable[[Any], Expr]
+    # 1 for the rows that count, if not all do.
+    is_counted: Callable[[Any], Expr] | None = None
+
+
+def size_metric(name: str, title: str) -> Metric:
+    """One of the Measurer's `sizes`."""
+    return Metric(
+        name, title, lambda state: Estimate(state.sizes[name]), is_count=True, is_compared=False, needs_rows=False
+    )
+
+
 SIZES = {
-    name: Metric(name, title, lambda state, name=name: Estimate(state.sizes[name]), is_count=True, is_compared=False)  # type: ignore[misc]
+    name: size_metric(name, title)
     for name, title in (("rows", "Rows"), ("weight", "Weight"), ("rows_dropped", "Rows dropped"))
 }
 
@@ -127,7 +150,8 @@ def mean_metric(name: str, of_row: Callable[[Any], Expr], *, least: float = -np.
     def interval(state: Measurer, value: Array, confidence: Confidence) -> Interval:
         return smooth.skewed(state, value, confidence, least)
 
-    return smooth_metric(name, smooth, interval=interval, **fields)
+    is_loss = least == 0 and fields.get("direction") == "minimize"
+    return smooth_metric(name, smooth, interval=interval, row_loss=of_row if is_loss else None, **fields)
 
 
 def share_interval(name: str, state: Measurer, confidence: Confidence) -> Interval:

@@ -19,7 +19,8 @@ MAX_EXACT_CELLS = 20_000_000
 MAX_CLUSTERED_SLICES = 20_000
 # Ends the name of a table whose cells are also keyed by their clusters' bucket.
 BY_BUCKET = "_by_bucket"
-WEIGHTLESS = "weight is 0"
+# The reasons for which a valid row is left out of the metrics.
+WEIGHTLESS, PENDING = "weight is 0", "the label has not arrived"
 
 Grouping = tuple[Expr, ...]
 
@@ -32,9 +33,9 @@ class Check(NamedTuple):
     high: float
     reason: str
     advice: str = ""
-    # "invalid" follows on_invalid, "fatal" is always an error, "weightless" is a valid row of weight 0, and
-    # "excluded" is a row that the task's own filter leaves out.
-    outcome: Literal["invalid", "fatal", "weightless", "excluded"] = "invalid"
+    # "invalid" follows on_invalid, "fatal" is always an error, "weightless" is a valid row of weight 0, "pending"
+    # is one with no label yet, and "excluded" is a row that a filter leaves out and nothing counts.
+    outcome: Literal["invalid", "fatal", "weightless", "pending", "excluded"] = "invalid"
     task: int = 0
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -12,39 +13,63 @@ import numpy as np
 from sparkeval.core.aggregators import extremes
 from sparkeval.core.binning import Binning
 from sparkeval.core.bound import LARGEST, BoundTask, Scanned
-from sparkeval.core.cells import CENTRED, MEANS, MOMENTS, Array, Cells, factorize
+from sparkeval.core.cells import CENTRED, MEANS, Array, Cells, factorize
 from sparkeval.core.narrowing import narrowing
 from sparkeval.core.plan import WEIGHTLESS, Aggregation, Check, Grouping, Plan
 from sparkeval.core.schema import Schema
+from sparkeval.core.search import Search
 from sparkeval.core.slicing import GroupingSet, Slicing
-from sparkeval.core.state import Part, State
+from sparkeval.core.state import Part, SearchValue, State
 from sparkeval.errors import InvalidRowsError, SettingsError, few_listed
 from sparkeval.settings import Settings
 
 
 @dataclass(frozen=True)
 class Planner:
-    """One task of a read. `settings` are that task's alone, and `number` is its place among the read's tasks."""
+    """One task of a read. `settings` are that task's alone, and `number` tells it from the read's other tasks.
+
+    Its pending rows pass other checks than its labelled ones, so to the engines they are a task too, `number` + 1.
+    """
 
     settings: Settings
     bound: BoundTask
     slicing: Slicing
     binning: Binning
+    search: Search
     number: int = 0
     # Whether to keep only what the settings' sole metric needs.
     may_narrow: bool = True
 
     @classmethod
-    def of(cls, settings: Settings, schema: Schema, number: int = 0) -> Planner:
-        """Checks the settings against the schema."""
-        bound = settings.lone_task.bound(settings, schema)
-        return cls(settings, bound, Slicing(settings, schema), Binning.for_tolerance(bound.tolerance), number)
+    def of(cls, settings: Settings, schema: Schema, place: int = 0) -> Planner:
+        """Checks the settings against the schema. `place` is the task's among those of the read."""
+        bound, slicing = settings.lone_task.bound(settings, schema), Slicing(settings, schema)
+        binning = Binning.for_tolerance(bound.tolerance)
+        return cls(settings, bound, slicing, binning, Search.of(settings, schema), 2 * place)
+
+    @cached_property
+    def _checks(self) -> tuple[Check, ...]:
+        """In order, as a row is counted under the first that it fails."""
+        bound, checks = self.bound, [*self.bound.checks, *self.slicing.checks]
+        if self.settings.has_pending:
+            of_label = [check for check in checks if check.outcome != "excluded" and bound.needs_label(check)]
+            checks = [*(check for check in checks if check not in of_label), bound.pending_check(), *of_label]
+        if bound.weight is not None:
+            checks.append(Check(bound.weight, 5e-324, LARGEST, WEIGHTLESS, outcome="weightless"))
+        return tuple(dict.fromkeys(check._replace(task=self.number) for check in checks))
+
+    @property
+    def _pending_checks(self) -> tuple[Check, ...]:
+        """Those of the tables of pending rows. The task's own checks have counted the rows that fail them."""
+        if all(table.task == self.number for _, table in self._wanted):
+            return ()
+        before = takewhile(lambda check: check.outcome != "pending", self._checks)
+        checks = [Check(self.bound.is_labelled, 0, 0, "the row has a label"), *before]
+        checks += [check for check in self._checks if check.outcome == "weightless"]
+        return tuple(check._replace(outcome="excluded", task=self.number + 1) for check in checks)
 
     @cached_property
     def plan(self) -> Plan:
-        checks = [*self.bound.checks, *self.slicing.checks]
-        if self.bound.weight is not None:
-            checks.append(Check(self.bound.weight, 5e-324, LARGEST, WEIGHTLESS, outcome="weightless"))
         # Finest first, so that whatever can be rolled up from a scanned table is not scanned itself.
         scanned: list[Aggregation] = []
         for _, table in sorted(self._wanted, key=lambda wanted: -len(wanted[1].grouping)):
@@ -56,7 +81,7 @@ class Planner:
         finest = [grouping for keys, grouping in groupings.items() if not any(keys < other for other in groupings)]
         binning = self.binning
         return Plan(
-            tuple(dict.fromkeys(check._replace(task=self.number) for check in checks)),
+            self._checks + self._pending_checks,
             tuple(scanned),
             tuple(map(self._dropped, finest)),
             unbounded=not binning.is_small and (binning.exact or binning.fineness > 16),
@@ -71,23 +96,29 @@ class Planner:
         tables = {whole: self.bound.aggregations(self.binning, whole_table=whole) for whole in (True, False)}
         if self.settings.sole_metric and self.may_narrow:
             whole_plan = replace(self, may_narrow=False)
-            narrowed = narrowing(self.settings, whole_plan.state([*map(_no_cells, whole_plan.plan.outputs())]))
+            narrowed = narrowing(self.settings, whole_plan.state([*map(Scanned.empty, whole_plan.plan.outputs())]))
             tables = {whole: [*filter(None, map(narrowed, own))] for whole, own in tables.items()}
+        tables[True] += self.search.aggregations(self.bound)
+        for whole in tables if self.settings.has_pending else ():
+            tables[whole] += self.bound.pending_aggregations(self.binning, whole_table=whole)
         return [
-            (grouping_set, table._replace(grouping=grouping_set.grouping, task=self.number))
+            (grouping_set, table._replace(grouping=grouping_set.grouping, task=self.number + (table.name == "pending")))
             for grouping_set in self.slicing.grouping_sets
             for table in tables[grouping_set.is_whole_table]
         ]
 
     def part_of(self, scanned: Sequence[Scanned]) -> list[Scanned]:
         """This task's cells, without the rows that its filter leaves out."""
-        is_counted = np.array([False, *(check.outcome != "excluded" for check in self.plan.checks)])
+        return self._without("excluded", [part for part in scanned if part.table.task - self.number in (0, 1)])
+
+    def _without(self, outcome: str, scanned: Sequence[Scanned]) -> list[Scanned]:
+        """With no count of the rows that failed a check of that outcome."""
+        is_counted = np.array([False, *(check.outcome != outcome for check in self._checks)])
         return [
             part._replace(cells=part.cells.take(is_counted[part.cells["key"]]))
             if part.table in self.plan.dropped
             else part
             for part in scanned
-            if part.table.task == self.number
         ]
 
     def reconsidered(self, scanned: Sequence[Scanned]) -> tuple[Planner, str] | None:
@@ -95,12 +126,13 @@ class Planner:
         return found and (replace(self, bound=found[0]), found[1])
 
     def state(self, scanned: Sequence[Scanned]) -> State:
-        classes, models = self.bound.classes(scanned), self.bound.task.models
+        of_task = self._without("pending", [part for part in scanned if part.table.name != "search"])
+        classes, models = self.bound.classes(of_task), self.bound.task.models
         self._refuse_invalid_rows(scanned)
-        reasons = sorted({check.reason for check in self.plan.checks})
-        reason_place = np.array([-1, *(reasons.index(check.reason) for check in self.plan.checks)])
+        reasons = sorted({check.reason for check in self._checks})
+        reason_place = np.array([-1, *(reasons.index(check.reason) for check in self._checks)])
         dropped = [(grouping_set, self._dropped(grouping_set.grouping)) for grouping_set in self.slicing.grouping_sets]
-        parts = []
+        parts, search_values = [], dict[SearchValue, int]()
         for grouping_set, table in [*(wanted for wanted in self._wanted if wanted[1].is_kept), *dropped]:
             source = min(
                 (part for part in scanned if _rolls_up_to(part.table, table)), key=lambda part: len(part.cells)
@@ -108,11 +140,19 @@ class Planner:
             cells, values = _rolled_up(source, table.grouping)
             keys = table.unfold(cells["key"])
             if table.ranges:
-                keys.pop("bin", None)
+                # A cell's range of scores says all that these do.
+                keys = {name: key for name, key in keys.items() if name not in ("bin", "edges_met")}
             for index, (name, label) in enumerate(table.labels.items(), len(table.grouping)):
-                if label.op == "raw":
+                if label.op == "raw" or table.name == "search":
                     used, place = np.unique(cells[f"dimension_{index}"], return_inverse=True)
-                    found = self.bound.class_places(label, [values[index][entry] for entry in used.tolist()], classes)
+                    seen = [values[index][entry] for entry in used.tolist()]
+                    if table.name == "search":
+                        found = [
+                            search_values.setdefault(value, len(search_values))
+                            for value in self.search.values_of(label, seen)
+                        ]
+                    else:
+                        found = self.bound.class_places(label, seen, classes)
                     keys[name] = np.array(found, np.intp)[place]
             if table.name == "dropped":
                 keys = {"reason": reason_place[cells["key"]]}
@@ -120,19 +160,19 @@ class Planner:
                 parts.append(_part(grouping_set, table._replace(model=model), cells, values, keys))
         ids = self.bound.cluster and {"text": "text", "date": "dates"}.get(self.bound.cluster.kind, "numbers")
         facts = {"classes": classes, "reasons": tuple(reasons), "cluster_ids": ids}
-        state = State.of(parts, models, self.settings.baseline_name, **facts)
+        state = State.of(parts, models, self.settings.baseline_name, search_values=tuple(search_values), **facts)
         self._check_baseline(state)
         return state
 
     def _failures(self, scanned: Sequence[Scanned]) -> dict[Check, int]:
         """The rows dropped, by the first check that each failed."""
         cells = next(part.cells for part in scanned if part.table.name == "dropped")
-        rows = np.bincount(cells["key"], cells["rows"], len(self.plan.checks) + 1)[1:].astype(np.int64)
-        return {check: count for check, count in zip(self.plan.checks, rows.tolist(), strict=True) if count}
+        rows = np.bincount(cells["key"], cells["rows"], len(self._checks) + 1)[1:].astype(np.int64)
+        return {check: count for check, count in zip(self._checks, rows.tolist(), strict=True) if count}
 
     def _refuse_invalid_rows(self, scanned: Sequence[Scanned]) -> None:
         failed = self._failures(scanned)
-        invalid = {check: count for check, count in failed.items() if check.outcome != "weightless"}
+        invalid = {check: count for check, count in failed.items() if check.outcome in ("invalid", "fatal")}
         has_valid_rows = len(invalid) < len(failed) or any(len(part.cells) for part in scanned[: len(self.plan.tables)])
         can_drop = has_valid_rows and all(check.outcome != "fatal" for check in invalid)
         if invalid and not (can_drop and self.settings.on_invalid == "drop"):
@@ -141,6 +181,9 @@ class Planner:
                 counts[check.reason] = counts.get(check.reason, 0) + count
             advice = [*dict.fromkeys(check.advice for check in invalid if check.advice)]
             advice += ["To leave such rows out and count them, set on_invalid to 'drop'."] if can_drop else []
+            lacks_labels = any(self.bound.needs_label(check) and "is null" in check.reason for check in invalid)
+            if lacks_labels and not self.settings.has_pending:
+                advice.append("If the labels have not arrived yet, set on_missing_label to 'pending'.")
             lines = [f"{'Some' if has_valid_rows else 'All'} rows are invalid:"]
             lines += [f"  {count:,} where {reason}" for reason, count in counts.items()]
             raise InvalidRowsError("\n".join([*lines, *advice]), counts)
@@ -152,14 +195,6 @@ class Planner:
                 f"baseline is {baseline!r}, but no row has that model. "
                 f"{self.settings.model!r} holds {few_listed(models)}."
             )
-
-
-def _no_cells(table: Aggregation) -> Scanned:
-    whole, real = np.empty(0, np.int64), np.empty(0)
-    keys = [*(f"dimension_{index}" for index in range(len(table.dimensions))), "key"]
-    values = {"rows": whole} | dict.fromkeys([*table.values, *(MOMENTS if table.moments else ())], real)
-    cells = Cells(dict.fromkeys(keys, whole) | dict.fromkeys(table.exact, real), values)
-    return Scanned(table, cells, [()] * len(table.dimensions))
 
 
 def _rolls_up_to(source: Aggregation, target: Aggregation) -> bool:

@@ -11,7 +11,16 @@ from sparkeval.core import expr as f
 from sparkeval.core.expr import Column, Expr
 from sparkeval.core.plan import Plan
 
-OPERATIONS = ("query_sum", "ranked_sum", "beside_invalid", "varies", "repeats", "null_ids", "relevance_outside")
+OPERATIONS = (
+    "query_sum",
+    "ranked_sum",
+    "in_any_item",
+    "beside_invalid",
+    "varies",
+    "repeats",
+    "null_ids",
+    "relevance_outside",
+)
 
 
 def _of_place(name: str) -> Expr:
@@ -48,6 +57,11 @@ def ranked_sum(term: Expr, items: Expr) -> Expr:
 
 def query_sum(value: Expr) -> Expr:
     return Expr("query_sum", (value,))
+
+
+def in_any_item(condition: Expr) -> Expr:
+    """1 if the condition holds in any row of the query. Only a check may use this."""
+    return Expr("in_any_item", (condition,))
 
 
 def beside_invalid(key: Sequence[Column]) -> Expr:

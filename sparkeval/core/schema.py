@@ -30,6 +30,9 @@ class Schema(Protocol):
     def first_rows(self, column: Column) -> Sequence[Any]:
         """The first thousand or so of a column's values that are not null."""
 
+    def sample(self, columns: Sequence[Column]) -> list[list[Any]]:
+        """Each column's values in the first ten thousand rows or so."""
+
     def derived(self, column: Column, step: Step) -> Column:
         """A column that is computed from another."""
 

@@ -4,20 +4,27 @@ import io
 import json
 import zipfile
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sparkeval.core.cells import Cells, CellType
-from sparkeval.core.state import Classes, Group, State
+from sparkeval.core.state import Classes, Group, SearchValue, State
 from sparkeval.errors import StoreError
 
 FORMAT_VERSION = 2
 
 
-def to_bytes(states: Mapping[str | None, State]) -> bytes:
+class SavedReference(NamedTuple):
+    """A run keeps a copy of its reference, so that it opens whole even if that run is replaced or deleted."""
+
+    states: Mapping[str | None, State]
+    settings: Mapping[str, Any]
+
+
+def to_bytes(states: Mapping[str | None, State], reference: SavedReference | None = None) -> bytes:
     saved, tasks = io.BytesIO(), []
     with zipfile.ZipFile(saved, "w") as archive:
         for number, (task, state) in enumerate(states.items()):
@@ -28,9 +35,12 @@ def to_bytes(states: Mapping[str | None, State]) -> bytes:
                 pq.write_table(pa.table(cells.keys | cells.values), sink, use_dictionary=False, write_statistics=False)
                 archive.writestr(f"{number}/{name}.parquet", memoryview(sink.getvalue()))
             facts: dict[str, Any] = {"groups": state.groups, "classes": state.classes, "reasons": state.reasons}
-            facts["cluster_ids"] = state.cluster_ids
+            facts |= {"cluster_ids": state.cluster_ids, "search_values": state.search_values}
             tasks.append({"name": task, "tables": tables, **facts})
         header = {"format_version": FORMAT_VERSION, "tasks": tasks}
+        if reference:
+            header["reference_settings"] = reference.settings
+            archive.writestr("reference.zip", to_bytes(reference.states))
         archive.writestr("header.json", json.dumps(header), zipfile.ZIP_DEFLATED)
     return saved.getvalue()
 
@@ -51,6 +61,12 @@ def from_bytes(saved: bytes) -> dict[str | None, State]:
         raise StoreError(f"The saved state is damaged: {error}. Evaluate that run again.") from error
 
 
+def reference_in(saved: bytes) -> SavedReference | None:
+    with zipfile.ZipFile(io.BytesIO(saved)) as archive:
+        settings = json.loads(archive.read("header.json")).get("reference_settings")
+        return SavedReference(from_bytes(archive.read("reference.zip")), settings) if settings else None
+
+
 def _read_state(task: Mapping[str, Any], archive: zipfile.ZipFile) -> State:
     tables = {}
     for name, entry in task["tables"].items():
@@ -60,7 +76,18 @@ def _read_state(task: Mapping[str, Any], archive: zipfile.ZipFile) -> State:
         tables[name] = Cells(keys, values, CellType(entry["reductions"], tuple(entry["ranges"])))
     names, are_ordered = task["classes"]
     groups = [Group(*group) for group in task["groups"]]
-    return State(groups, tables, Classes(tuple(names), are_ordered), tuple(task["reasons"]), task.get("cluster_ids"))
+    if "bin" in (bins := tables.get("residuals", ())):
+        tables["residuals"] = _as_ranges(bins)
+    search_values = tuple(SearchValue(*value) for value in task.get("search_values", ()))
+    classes = Classes(tuple(names), are_ordered)
+    return State(groups, tables, classes, tuple(task["reasons"]), task.get("cluster_ids"), search_values)
+
+
+def _as_ranges(bins: Any) -> Cells:
+    """Cells of predictions were first saved under the numbers of their bins."""
+    renamed = {"min_prediction": "min_score", "max_prediction": "max_score"}
+    values = {renamed.get(name, name): column for name, column in bins.values.items()}
+    return Cells({"group": bins["group"]}, values, CellType({"min_score": "min", "max_score": "max"}, ("score",)))
 
 
 def format_of(saved: bytes) -> int:

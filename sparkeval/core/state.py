@@ -41,6 +41,15 @@ class Classes(NamedTuple):
 NO_CLASSES = Classes()
 
 
+class SearchValue(NamedTuple):
+    """One value of a searched column: text, a number, or None for null."""
+
+    column: str
+    value: str | float | None
+    # If so, the value is the lower edge of a cell of the grid that numbers are cut on.
+    is_cut: bool = False
+
+
 class Part(NamedTuple):
     """Cells of the named table, whose `group` key indexes `groups`."""
 
@@ -98,6 +107,8 @@ class State:
     reasons: tuple[str, ...] = ()
     # Numbers, text or dates. The number 7 and the text "7" hash to different buckets.
     cluster_ids: str | None = None
+    # The `first` and `second` keys of the search table index these.
+    search_values: tuple[SearchValue, ...] = ()
 
     @classmethod
     def of(cls, parts: Sequence[Part], models: Sequence[str | None], baseline: str | None, **facts: Any) -> State:
@@ -132,6 +143,12 @@ class State:
     def is_whole_table(self) -> Array:
         return np.array([group.slice_key is None and group.window_start is None for group in self.groups], bool)
 
+    @cached_property
+    def whole_table_of(self) -> Array:
+        """For each group, the group of all its model's rows."""
+        place = {self.groups[index].model: index for index in np.flatnonzero(self.is_whole_table).tolist()}
+        return np.array([place[group.model] for group in self.groups], np.intp)
+
     def with_crosses_as(self, slices: Sequence[Sequence[str]]) -> State:
         """The same state, with the columns of each cross in the order that `slices` gives them."""
         orders = {frozenset(names): names for names in slices if len(names) > 1}
@@ -164,16 +181,20 @@ def _compact(cells: Cells) -> Cells:
 def merge_states(states: Sequence[State], models: Sequence[str | None], baseline: str | None) -> State:
     """The state of all the rows. Class keys must mean the same in each; the first gives the classes' names."""
     reasons = tuple(sorted({reason for state in states for reason in state.reasons}))
+    search_values = {value: None for state in states for value in state.search_values}
+    search_place = {value: index for index, value in enumerate(search_values)}
     parts = []
     for state in states:
-        place = np.array([reasons.index(reason) for reason in state.reasons], np.intp)
+        new_places = {"reason": np.array([reasons.index(reason) for reason in state.reasons], np.intp)}
+        new_places["first"] = new_places["second"] = np.array([*map(search_place.get, state.search_values)], np.intp)
         for name, cells in state.tables.items():
-            if all(name in other.tables for other in states):
-                renumbered = cells.with_keys(reason=place[cells["reason"]]) if "reason" in cells.keys else cells
-                parts.append(Part(name, state.groups, renumbered))
+            # A run with no table of pending rows has none. Any other table that a run lacks is unknown.
+            if name == "pending" or all(name in other.tables for other in states):
+                renumbered = {key: new_places[key][cells[key]] for key in cells.keys if key in new_places}
+                parts.append(Part(name, state.groups, cells.with_keys(**renumbered)))
     check_same("the type of cluster", [state.cluster_ids for state in states])
     facts = {"classes": states[0].classes, "reasons": reasons, "cluster_ids": states[0].cluster_ids}
-    merged = State.of(parts, models, baseline, **facts)
+    merged = State.of(parts, models, baseline, search_values=tuple(search_values), **facts)
     return replace(merged, tables={name: join_twins(cells) for name, cells in merged.tables.items()})
 
 

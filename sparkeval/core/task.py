@@ -12,7 +12,8 @@ from sparkeval.core import fields as read
 from sparkeval.core.bound import BoundTask
 from sparkeval.core.fields import Columns, Declared, by_model, setting
 from sparkeval.core.measurer import Measurer
-from sparkeval.core.metric import SIZES, Metric
+from sparkeval.core.metric import SIZES, Loss, Metric
+from sparkeval.core.monitoring import PENDING_ROWS
 from sparkeval.core.state import State
 from sparkeval.core.user_metrics import UserMetric, read_user_metrics
 from sparkeval.errors import SettingsError
@@ -70,7 +71,7 @@ class Task(Declared):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check()
-        taken = {*SIZES, *(metric.name for metric in self.built_in())}
+        taken = {*SIZES, PENDING_ROWS, *self.monitored, *(metric.name for metric in self.built_in())}
         for name, metric in (self.metrics or {}).items():
             if name in taken:
                 raise SettingsError(f"metrics has {name!r}, which is a built-in metric. Give yours another name.")
@@ -123,6 +124,10 @@ class Task(Declared):
         users = (self.declared(name, metric) for name, metric in (self.metrics or {}).items())
         return SIZES | {metric.name: metric for metric in (*self.built_in(), *users)}
 
+    def can_give(self, metric: str) -> bool:
+        """Whether the task has the metric, or has it once the run has a reference, fairness or pending rows."""
+        return metric in self.catalogue or metric in (PENDING_ROWS, *self.monitored)
+
     @property
     def headlines(self) -> list[str]:
         leading = self.leading or [metric.name for metric in self.built_in()]
@@ -158,6 +163,36 @@ class Task(Declared):
     def leading_decision(self) -> tuple[float | None, str | None] | None:
         """The one of the `decisions` that is shown first."""
         return next(iter(self.decisions), None)
+
+    @property
+    def monitored(self) -> tuple[str, ...]:
+        """The metrics of `core.monitoring` that the task's Measurer has the cells for."""
+        return ()
+
+    @property
+    def loss(self) -> Loss | None:
+        """What `search` looks for high values of. By default the first metric that is a mean loss."""
+        losses = (Loss(metric.title, metric.row_loss) for metric in self.catalogue.values() if metric.row_loss)
+        return next(losses, None)
+
+    def definition(self) -> dict[str, Any]:
+        """What must be equal in a run and its reference: the label, and each field declared with `defines`."""
+        defining = {entry.name: getattr(self, entry.name) for entry in fields(self) if "defines" in entry.metadata}
+        return {"task": self.kind, "label": str(self.label).casefold(), **defining}
+
+    def measured_like(self, other: Any) -> Task:
+        """This task of a reference run, with the other's choices that are made after the read."""
+        return self
+
+    @property
+    def shares_thresholds(self) -> bool:
+        """Whether slices and windows use the threshold that an operating point has for the whole table."""
+        return True
+
+    @classmethod
+    def upgraded(cls, saved: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A saved run's fields, with whatever keeps their meaning where a default has changed since."""
+        return saved
 
     def meaning(self, state: State) -> dict[str, Any]:
         """What must be equal in runs that merge. By default, each field not declared with `may_differ`."""

@@ -7,20 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from sparkeval.core.bound import Scanned
-from sparkeval.core.cells import MOMENTS, Cells, concatenate
+from sparkeval.core.cells import concatenate
 from sparkeval.core.plan import MAX_EXACT_CELLS, Aggregation, Plan
 from sparkeval.engines.kernel.compaction import coarsened
 from sparkeval.engines.kernel.encoding import DictionaryEncoder
-from sparkeval.engines.kernel.partial import dimension_names, from_partial
+from sparkeval.engines.kernel.partial import from_partial
 from sparkeval.engines.limits import check_distinct_counts, too_many_cells
-
-
-def _no_cells(table: Aggregation) -> Cells:
-    whole, real = np.empty(0, np.int64), np.empty(0)
-    return Cells(
-        dict.fromkeys([*dimension_names(table), "key"], whole) | dict.fromkeys(table.exact, real),
-        {"rows": whole} | dict.fromkeys([*table.values, *(MOMENTS if table.moments else ())], real),
-    )
 
 
 def _python_values(values: pa.Array) -> list[Any]:
@@ -46,7 +38,7 @@ def collect(plan: Plan, partials: Sequence[tuple[Aggregation, Sequence[pa.Table]
     cells = [
         concatenate(
             [from_partial(table, part, [encoders[name] for name in table.dimensions]) for part in parts]
-            or [_no_cells(table)]
+            or [Scanned.empty(table).cells]
         )
         for table, parts in partials
     ]

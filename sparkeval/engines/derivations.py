@@ -37,11 +37,6 @@ def derived(column: Column, step: Step) -> Column:
     return Column(column.name + "[0]" * (step == "first"), sql, kind, step=step, source=column)
 
 
-def lineage(column: Column) -> list[Column]:
-    """The column that is read, and then each that follows from it, up to this one."""
-    return [*(lineage(column.source) if column.source else ()), column]
-
-
 def values_after(step: Step, array: pa.Array) -> pa.Array:
     if step == "list":
         return _lists(array.cast(pa.string()))

@@ -27,9 +27,9 @@ from sparkeval.sources.references import unsubstituted
 from sparkeval.sources.source import Dataset, NeedsSpark, Source
 from sparkeval.sources.sql.coercion import coercion_of
 from sparkeval.sources.sql.translation import NoSuchColumn, translate
-from sparkeval.spark.interop import quote_name, spark_errors, spark_message
+from sparkeval.spark.interop import quote_name, spark_errors, spark_message, to_arrow
 
-_FIRST_ROWS, _COUNTED_ROWS, _COMMONEST = 1000, 1_000_000, 20
+_FIRST_ROWS, _SAMPLED_ROWS, _COUNTED_ROWS, _COMMONEST = 1000, 10_000, 1_000_000, 20
 _NAME = r"`(?:[^`]|``)+`|[^\W\d]\w*"
 _WORD = r"[^\W\d]\w*"
 _SPARK_KINDS = {
@@ -121,6 +121,12 @@ def _locate(entries: Mapping[str, _Entry], name: str) -> tuple[tuple[str, ...], 
         return outer
     inner = _locate(outer[1].fields(), match[2])
     return inner and (outer[0] + inner[0], inner[1])
+
+
+def _plain(values: pa.Array) -> list[Any]:
+    """Python values, with dates as numbers, as Python has none past the year 9999."""
+    values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+    return list((values.cast(pa.int32()) if pa.types.is_date32(values.type) else values).to_pylist())
 
 
 def _bracketed(sql: str) -> str:
@@ -228,6 +234,21 @@ class SourceSchema:
             return [row[0] for row in self._present(column, error).limit(_FIRST_ROWS).collect()]
         return values
 
+    def sample(self, columns: Sequence[Column]) -> list[list[Any]]:
+        found: list[list[Any]] = [[] for _ in columns]
+        try:
+            for batch in self._batches(*columns, vector_length=2**4):
+                for values, column in zip(found, columns, strict=True):
+                    values += _plain(batch.arrays[column][: _SAMPLED_ROWS - len(values)])
+                if len(found[0]) >= _SAMPLED_ROWS:
+                    break
+        except NeedsSpark as error:
+            self._source.check_files()
+            named = (f"{column.sql} AS column{place}" for place, column in enumerate(columns))
+            rows = to_arrow(self._source.frame_because(str(error)).selectExpr(*named).limit(_SAMPLED_ROWS))
+            return [_plain(values.combine_chunks()) for values in rows.columns]
+        return found
+
     def derived(self, column: Column, step: Step) -> Column:
         return derived(column, step)
 
@@ -258,8 +279,8 @@ class SourceSchema:
             return [row[0] for row in found.orderBy("count", ascending=False).limit(_COMMONEST).collect()]
         return [value for value, _ in counts.most_common(_COMMONEST)]
 
-    def _batches(self, column: Column, vector_length: int = 0) -> Iterator[Batch]:
-        reader = reader_of(self._source, [column], vector_length)
+    def _batches(self, *columns: Column, vector_length: int = 0) -> Iterator[Batch]:
+        reader = reader_of(self._source, columns, vector_length)
         assert isinstance(self._source.dataset, Dataset)
         return reader.batches(self._source.dataset.fragments)
 

@@ -55,7 +55,7 @@ def assumption(view: View) -> str:
 
 
 def dropped_line(view: View) -> str:
-    rows, dropped = view.result.measurer.counts.values()
+    rows, dropped, _ = view.result.measurer.counts.values()
     return f"Dropped {counted(dropped, 'invalid row')} ({percent(dropped / (rows + dropped))})" if dropped else ""
 
 

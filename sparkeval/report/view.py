@@ -71,7 +71,7 @@ class View:
     _whole: dict[str, pa.Table] = field(default_factory=dict)
 
     def metric(self, name: str) -> Metric:
-        return self.result.task.catalogue[name]
+        return self.result.catalogue[name]
 
     def metric_name(self, name: str) -> str:
         return self.metric(name).title if self.has_titles else name

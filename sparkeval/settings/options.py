@@ -9,7 +9,11 @@ from sparkeval.core import fields as read
 from sparkeval.core.fields import Declared, setting
 from sparkeval.core.task import TASKS, Task
 from sparkeval.errors import SettingsError, suggestion
+from sparkeval.settings.fairness import Fairness
 from sparkeval.settings.rules import Gate, read_slices
+
+# Every pair of columns is tallied, and 20 columns make 190 pairs.
+MAX_SEARCH_COLUMNS = 20
 
 
 def _read_zone(name: str, value: Any) -> str:
@@ -61,6 +65,12 @@ def _read_gate(name: str, value: Any) -> Gate:
     return value if isinstance(value, Gate) else Gate(read.text(name, value))
 
 
+def _read_fairness(name: str, value: Any) -> Fairness:
+    if isinstance(value, Mapping):
+        return Fairness.from_mapping(value)
+    return value if isinstance(value, Fairness) else Fairness(read.column(name, value))
+
+
 def _read_header(name: str, value: Any) -> bool | tuple[str, ...]:
     if str(value).lower() in ("true", "yes", "false", "no"):
         return read.switch(name, value)
@@ -91,6 +101,15 @@ class Settings(Declared):
     on_invalid: str = setting(
         read.one_of("error", "drop"), "error, or drop to count invalid rows and leave them out", "error"
     )
+    on_missing_label: str = setting(
+        read.one_of("invalid", "pending"), "invalid, or pending for rows whose label has not arrived yet", "invalid"
+    )
+    search: tuple[str, ...] = setting(
+        read.several(read.column), "columns to search, alone and in pairs, for slices of high loss", (), repeats=True
+    )
+    fairness: tuple[Fairness, ...] = setting(
+        read.several(_read_fairness), "columns whose groups to compare at one shared threshold", (), repeats=True
+    )
     confidence_level: float = setting(
         read.number("between 0 and 1, such as 0.95", lambda value: 0 < value < 1), "of the intervals", 0.95
     )
@@ -115,6 +134,10 @@ class Settings(Declared):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        groups = [(entry.column,) for entry in self.fairness]
+        object.__setattr__(self, "slices", tuple(dict.fromkeys([*self.slices, *groups])))
+        if len(self.search) > MAX_SEARCH_COLUMNS:
+            raise SettingsError(f"search names {len(self.search)} columns, but the limit is {MAX_SEARCH_COLUMNS}.")
         names = [name for task in self.tasks.values() for name in task.models if name is not None]
         if self.model and names:
             raise SettingsError(
@@ -123,6 +146,21 @@ class Settings(Declared):
         if self.baseline is not None and not self.model and self.baseline not in names:
             advice = suggestion(self.baseline, names) if names else "Set model, or give the task several columns."
             raise SettingsError(f"baseline is {self.baseline!r}, but no model has that name. {advice}")
+
+    @classmethod
+    def from_saved(cls, values: Mapping[str, Any]) -> "Settings":
+        """The settings of a saved run, with the meaning that they had when it was saved."""
+
+        def upgraded(task: Mapping[str, Any]) -> Mapping[str, Any]:
+            if not isinstance(task.get("type"), str):
+                return {name: upgraded(entry) for name, entry in task.items()}
+            return TASKS[task["type"]].upgraded(task) if task["type"] in TASKS else task
+
+        return cls.from_mapping({**values, "task": upgraded(values["task"])})
+
+    @property
+    def has_pending(self) -> bool:
+        return self.on_missing_label == "pending"
 
     @property
     def tasks(self) -> dict[str | None, Task]:
@@ -135,9 +173,7 @@ class Settings(Declared):
             return self
         task = self.tasks[name]
         gates = [
-            gate
-            for gate in self.gates
-            if gate.task == name or (not gate.task and gate.condition.metric in task.catalogue)
+            gate for gate in self.gates if gate.task == name or (not gate.task and task.can_give(gate.condition.metric))
         ]
         baseline = self.baseline if self.model or self.baseline in task.models else None
         return replace(self, task=task, gates=tuple(replace(gate, task=None) for gate in gates), baseline=baseline)
@@ -172,7 +208,7 @@ class Settings(Declared):
 
     def inputs(self) -> list[str]:
         """Every setting that is a column or an expression, the filter of the whole table aside."""
-        groups = [text for entry in self.slices for text in entry]
+        groups = [*(text for entry in self.slices for text in entry), *self.search]
         optional = filter(None, [self.model, self.cluster, self.window.column if self.window else None])
         expressions = [sql for task in self.tasks.values() for sql in task.expressions()]
         return [*self.number_inputs(), *self.label_inputs(), *groups, *optional, *expressions]

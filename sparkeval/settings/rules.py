@@ -10,8 +10,9 @@ from sparkeval.errors import SettingsError, suggestion
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _GATE = re.compile(
-    rf"([a-z]\w*(?:\.\d+)?)(\.difference)?(?:\.(ci_low|ci_high|p_value|p_adjusted))?\s*(>=|<=|==|>|<)\s*({_NUMBER})"
+    rf"([a-z]\w*(?:\.\d+)?)(?:\.(difference|change))?(?:\.(ci_low|ci_high|p_value|p_adjusted))?\s*(>=|<=|==|>|<)\s*({_NUMBER})"
 )
+MIN_COST = "min cost"
 MAXIMISED = ("f1", "accuracy", "balanced_accuracy", "mcc", "kappa", "youden_j", "precision", "lift", "npv")
 # A constraint on one metric takes the threshold that is best for its counterpart.
 COUNTERPARTS = {
@@ -24,8 +25,11 @@ COUNTERPARTS = {
 
 
 class Condition(NamedTuple):
+    """A gate's rule, taken apart."""
+
     metric: str
-    on_difference: bool
+    # "difference" from the baseline model, "change" since the reference run, or None for the metric itself.
+    contrast: str | None
     column: str
     operator: str
     limit: float
@@ -37,7 +41,7 @@ class Condition(NamedTuple):
 
 
 class OperatingPoint(NamedTuple):
-    """`kind` is "max", ">=", "<=", "top share" or "top rows"."""
+    """`kind` is "max", ">=", "<=", "top share", "top rows" or "min cost"."""
 
     kind: str
     metric: str = ""
@@ -48,15 +52,17 @@ def parse_gate(rule: str) -> Condition:
     match = _GATE.fullmatch(rule.strip().lower())
     if not match or (match[3] in ("p_value", "p_adjusted") and not match[2]):
         raise SettingsError(
-            f"The gate {rule!r} cannot be read. Write it like 'roc_auc >= 0.8', 'roc_auc.ci_low >= 0.8' "
-            "or 'log_loss.difference.ci_high < 0'."
+            f"The gate {rule!r} cannot be read. Write it like 'roc_auc >= 0.8', 'roc_auc.ci_low >= 0.8', "
+            "'roc_auc.change > -0.01' or 'log_loss.difference.ci_high < 0'."
         )
     column = match[3] or ("difference" if match[2] else "value")
-    return Condition(match[1], bool(match[2]), column, match[4], float(match[5]))
+    return Condition(match[1], match[2], column, match[4], float(match[5]))
 
 
 def parse_operating_point(rule: str) -> OperatingPoint:
     spelt = " ".join(rule.lower().split())
+    if spelt == MIN_COST:
+        return OperatingPoint(MIN_COST)
     if match := re.fullmatch(r"max (\w+)", spelt):
         if match[1] not in MAXIMISED:
             raise SettingsError(f"operating_points cannot hold {rule!r}. {suggestion(match[1], MAXIMISED)}")
@@ -70,7 +76,7 @@ def parse_operating_point(rule: str) -> OperatingPoint:
         return OperatingPoint(match[2], match[1], float(match[3]))
     raise SettingsError(
         f"operating_points cannot hold {rule!r}. Write one like 'max f1', 'precision >= 0.9', "
-        "'recall >= 0.8', 'fpr <= 0.01', 'top 1%' or 'top 500'."
+        "'recall >= 0.8', 'fpr <= 0.01', 'top 1%', 'top 500' or 'min cost'."
     )
 
 
@@ -99,6 +105,12 @@ def _read_gate_slices(name: str, value: Any) -> bool | tuple[tuple[str, ...], ..
     return read_slices(name, value)
 
 
+def _read_gate_windows(name: str, value: Any) -> bool | str:
+    if str(value).lower() not in ("latest", "true", "yes", "false", "no"):
+        raise read.refuse(name, value, "true, false or 'latest'")
+    return "latest" if str(value).lower() == "latest" else read.switch(name, value)
+
+
 @dataclass(frozen=True)
 class Gate(Declared):
     """A rule that a model must meet. It fails on an undefined value, and when it matches nothing."""
@@ -113,7 +125,9 @@ class Gate(Declared):
         _read_gate_slices, "true to test every slice instead of the whole table, or the slices to test", False
     )
     min_rows: int = setting(read.whole(0), "skip slices and windows with fewer rows", 0)
-    windows: bool = setting(read.switch, "test each time window instead of all time", False)
+    windows: bool | str = setting(
+        _read_gate_windows, "true to test each time window instead of all time, or latest for the last alone", False
+    )
     class_name: Any = setting(read.name_text, "the class to test, instead of each", None)
     threshold: float | None = setting(read.number(), "the named threshold to test, instead of each", None)
     operating_point: str | None = setting(read_operating_point, "test at this operating point", None)

@@ -4,7 +4,7 @@ import numpy as np
 
 from sparkeval.core.cells import Array, starts_of_runs
 from sparkeval.stats.confusion import value_of
-from sparkeval.stats.operating_points import counts_of
+from sparkeval.stats.operating_points import costs_at_points, counts_of
 from sparkeval.stats.sweep import Sweep
 
 _METRIC_OF_COLUMN = {
@@ -40,4 +40,5 @@ def curve_points(sweep: Sweep, allowed: Array) -> dict[str, Array]:
     keep |= np.bincount(run)[run] <= allowed
     counts = counts_of(flagged.tp[keep], flagged.fp[keep], totals.tp[keep], totals.fp[keep])
     columns = {column: value_of(name, counts) for column, name in _METRIC_OF_COLUMN.items()}
+    columns |= {"cost": costs_at_points(sweep)[0][clean[keep]]} if "cost" in sweep.cells else {}
     return {"series": runs.series[run[keep]], "threshold": sweep.score[clean[keep]]} | columns

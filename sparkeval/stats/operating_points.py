@@ -1,30 +1,89 @@
-"""Thresholds chosen by a rule. Each is a score that occurred, and reproduces its counts."""
+"""Thresholds chosen by a rule. Each is a score that occurred, and reproduces its counts.
+
+The cells may hold two more sums. `cost` is what their rows cost if they are all called wrongly. `traffic` is how many
+rows they stand for, where negatives were sampled.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sparkeval.core.cells import Array
-from sparkeval.settings.rules import COUNTERPARTS, OperatingPoint
+from sparkeval.core.cells import Array, Cells
+from sparkeval.settings.rules import COUNTERPARTS, MIN_COST, OperatingPoint
 from sparkeval.stats.confusion import P_VALUES, Counts, value_of
-from sparkeval.stats.estimates import Estimate
+from sparkeval.stats.estimates import NAN, Estimate
+from sparkeval.stats.ranges import Bounded, share_above
 from sparkeval.stats.sweep import Flagged, Sweep
 
-_UNMET = "no threshold meets the rule"
+UNMET = "no threshold meets the rule"
 # How many rows `choose` gives.
-CHOSEN_ROWS = 13
+CHOSEN_ROWS = 18
 
 
 def counts_of(tp: Array, fp: Array, positives: Array, negatives: Array) -> Counts:
     return Counts(tp, fp, np.maximum(positives - tp, 0), np.maximum(negatives - fp, 0))
 
 
-def _merit(rule: OperatingPoint, sweep: Sweep, best: Flagged, worst: Flagged) -> Array:
+class Chosen(NamedTuple):
+    """Each series' threshold, with the weight and the squared weight in each cell of its confusion matrix."""
+
+    threshold: Array
+    counts: Counts
+    squares: Counts
+    cost: Array
+    # Each has a row for the least and one for the most that the truth can be, or NaN where the value is exact.
+    tp_range: Array
+    fp_range: Array
+    cost_range: Array
+    threshold_range: Array
+
+    @classmethod
+    def from_rows(cls, rows: Array) -> "Chosen":
+        return cls(rows[0], Counts(*rows[1:5]), Counts(*rows[5:9]), rows[9], *np.split(rows[10:], 4))
+
+    def to_rows(self) -> Array:
+        return np.vstack(self)
+
+    def bounded(self, name: str, estimate: Estimate) -> Estimate:
+        """The estimate of a metric of the confusion matrix, with a bound that covers the ranges."""
+        estimate = estimate._replace(why=f"{UNMET}, or {estimate.why}" if estimate.why else UNMET)
+        if not (is_unsure := ~np.isnan(self.tp_range[0])).any():
+            return estimate
+        if name in P_VALUES:
+            reach = np.maximum(estimate.value, 1 - estimate.value)
+        else:
+            reach = np.abs(value_of(name, self.corners) - estimate.value).max(axis=0)
+            reach = np.where(np.isnan(reach), np.inf if name.startswith(("lr_", "lift")) else 2.0, reach * (1 + 1e-9))
+        return estimate._replace(error_bound=np.where(is_unsure, reach, 0.0))
+
+    @property
+    def corners(self) -> Counts:
+        """With the class totals fixed each metric is monotone in tp and in fp, so its extremes are at these four."""
+        totals = self.counts.of("tp fn"), self.counts.of("fp tn")
+        return counts_of(self.tp_range[[0, 0, 1, 1]], self.fp_range[[0, 1, 0, 1]], *totals)
+
+
+def costs_at_points(sweep: Sweep) -> tuple[Array, Array, Array]:
+    """The least and the most that a threshold at each point can cost, and what flagging nothing costs each series."""
+    if "cost" not in sweep.cells:
+        return np.zeros(len(sweep.score)), np.zeros(len(sweep.score)), np.zeros(len(sweep.runs.series))
+    (surely_saved, maybe_saved), (surely_spent, maybe_spent) = map(sweep.flagged, sweep.by_label(sweep.cells["cost"]))
+    of_nothing = surely_saved[sweep.runs.last]
+    least, most = (
+        np.maximum(sweep.runs.spread(of_nothing) - saved, 0) + spent
+        for saved, spent in ((maybe_saved, surely_spent), (surely_saved, maybe_spent))
+    )
+    return least, most, of_nothing
+
+
+def _merit(rule: OperatingPoint, sweep: Sweep) -> Array:
     """The most that a threshold at each point can achieve, or -inf if it cannot meet the rule."""
-    totals = Flagged(*map(sweep.runs.spread, sweep.totals))
+    best, worst, totals = sweep.maybe, sweep.surely, Flagged(*map(sweep.runs.spread, sweep.totals))
     if rule.kind.startswith("top"):
-        wanted = np.ceil(totals.rows * rule.amount * (1 - 1e-15)) if rule.kind == "top share" else rule.amount
-        return np.where(best.rows >= np.minimum(wanted, totals.rows), -worst.rows, -np.inf)
+        least, most = sweep.flagged(sweep.cells["traffic"]) if "traffic" in sweep.cells else (worst.rows, best.rows)
+        rows = sweep.runs.spread(least[sweep.runs.last])
+        wanted = rows * rule.amount if rule.kind == "top share" else rule.amount
+        return np.where(most >= np.minimum(wanted, rows) * (1 - 1e-14), -worst.rows, -np.inf)
     counts = counts_of(best.tp, worst.fp, totals.tp, totals.fp)
     value = value_of(rule.metric, counts)
     if rule.kind == "max":
@@ -33,54 +92,75 @@ def _merit(rule: OperatingPoint, sweep: Sweep, best: Flagged, worst: Flagged) ->
     return np.where(is_met, np.nan_to_num(value_of(COUNTERPARTS[f"{rule.metric} {rule.kind}"], counts)), -np.inf)
 
 
-class Chosen(NamedTuple):
-    """Each series' threshold, with the weight and the squared weight in each cell."""
-
-    threshold: Array
-    counts: Counts
-    squares: Counts
-    # The least and the most tp and fp that the ideal threshold could have, or NaN where it is the chosen one.
-    tp_range: Array
-    fp_range: Array
-
-    @classmethod
-    def from_rows(cls, rows: Array) -> "Chosen":
-        return cls(rows[0], Counts(*rows[1:5]), Counts(*rows[5:9]), rows[9:11], rows[11:])
-
-    def bounded(self, name: str, estimate: Estimate) -> Estimate:
-        """The estimate, with a bound that reaches to wherever the ideal threshold could be."""
-        estimate = estimate._replace(why=f"{_UNMET}, or {estimate.why}" if estimate.why else _UNMET)
-        if not (has_rivals := ~np.isnan(self.tp_range[0])).any():
-            return estimate
-        if name in P_VALUES:
-            reach = np.maximum(estimate.value, 1 - estimate.value)
-        else:
-            # With the class totals fixed each metric is monotone in tp and in fp, so its extremes are at the corners.
-            totals = self.counts.of("tp fn"), self.counts.of("fp tn")
-            corners = counts_of(self.tp_range[[0, 0, 1, 1]], self.fp_range[[0, 1, 0, 1]], *totals)
-            reach = np.abs(value_of(name, corners) - estimate.value).max(axis=0)
-            reach = np.where(np.isnan(reach), np.inf if name.startswith(("lr_", "lift")) else 2.0, reach * (1 + 1e-9))
-        return estimate._replace(error_bound=np.where(has_rivals, reach, 0.0))
-
-
-def choose(rule: OperatingPoint, sweep: Sweep) -> list[Array]:
-    """The rows of a `Chosen`."""
+def choose(rule: OperatingPoint, sweep: Sweep) -> Chosen:
+    """The ranges reach to wherever the ideal threshold could be, as it may lie inside a cell."""
     runs, surely, maybe, (positives, negatives, _) = sweep.runs, sweep.surely, sweep.maybe, sweep.totals
-    merit = _merit(rule, sweep, maybe, surely)
-    best = runs.largest(np.where(sweep.is_clean, merit, -np.inf))
-    # Of thresholds that do equally well, the highest.
-    as_good = merit >= runs.spread(best - 1e-14)
-    chosen = runs.smallest(np.where(as_good & sweep.is_clean, np.arange(len(merit)), len(merit)))
+    least_cost, most_cost, cost_of_nothing = costs_at_points(sweep)
+    if rule.kind == MIN_COST:
+        # As a share, so that one allowance for rounding serves every rule.
+        scale = np.maximum(runs.largest(most_cost), 1e-300)
+        merit, merit_of_nothing = -least_cost / runs.spread(scale), -cost_of_nothing / scale
+    else:
+        merit, merit_of_nothing = _merit(rule, sweep), np.full(len(runs.series), -np.inf)
+    best = np.maximum(runs.largest(np.where(sweep.is_clean, merit, -np.inf)), merit_of_nothing)
     is_met = best > -np.inf
-    tp, fp, threshold = (np.where(is_met, values[chosen], np.nan) for values in (surely.tp, surely.fp, sweep.score))
-    flagged = sweep.flagged_squares()
-    squares = counts_of(*(values[at] for at in (chosen, runs.last) for values in flagged))
+    # Of thresholds that do equally well, the highest.
+    flags_nothing, as_good = is_met & (merit_of_nothing >= best - 1e-14), merit >= runs.spread(best - 1e-14)
+    point = np.minimum(runs.smallest(np.where(as_good & sweep.is_clean, np.arange(len(merit)), len(merit))), runs.last)
+
+    def at_choice(values: Array, of_nothing: Array | float = 0.0) -> Array:
+        return np.where(flags_nothing, of_nothing, np.where(is_met, values[point], NAN))
+
     rivals = as_good & ~sweep.is_clean & (merit > -np.inf)
-    has_rivals = runs.largest(rivals)
-    rivals[chosen] = True
-    ends = [
-        np.where(has_rivals, end, np.nan)
-        for least, most in ((surely.tp, maybe.tp), (surely.fp, maybe.fp))
-        for end in (runs.smallest(np.where(rivals, least, np.inf)), runs.largest(np.where(rivals, most, 0)))
-    ]
-    return [threshold, *counts_of(tp, fp, positives, negatives), *squares, *ends]
+
+    def with_rivals(chosen: Array, least: Array, most: Array) -> Array:
+        ends = runs.smallest(np.where(rivals, least, np.inf)), runs.largest(np.where(rivals, most, -np.inf))
+        return np.where(runs.largest(rivals), [np.fmin(ends[0], chosen), np.fmax(ends[1], chosen)], NAN)
+
+    tp, fp, squares = at_choice(surely.tp), at_choice(surely.fp), sweep.flagged_squares()
+    threshold, cost = at_choice(sweep.score, np.inf), at_choice(least_cost, cost_of_nothing)
+    # A cell that straddles a point has scores anywhere between that point's neighbours.
+    below, above = np.roll(sweep.score, -1), np.roll(sweep.score, 1)
+    above[runs.first] = sweep.score[runs.first]
+    return Chosen(
+        threshold,
+        counts_of(tp, fp, positives, negatives),
+        counts_of(*map(at_choice, squares), *(values[runs.last] for values in squares)),
+        cost,
+        with_rivals(tp, surely.tp, maybe.tp),
+        with_rivals(fp, surely.fp, maybe.fp),
+        with_rivals(cost, least_cost, most_cost),
+        with_rivals(threshold, below, above),
+    )
+
+
+def applied(cells: Cells, threshold: Array) -> Chosen:
+    """What a given threshold flags in each series. The ranges cover the cells that straddle it."""
+    series, count = cells["series"], len(threshold)
+    shares, label = share_above(cells, threshold[series]), cells["is_negative"] * count + series
+
+    def by_label(values: Array) -> Array:
+        return np.bincount(label, values, 2 * count).reshape(2, -1) + np.where(np.isnan(threshold), NAN, 0)
+
+    def flagged(name: str) -> Bounded:
+        sums = (by_label(cells[name] * share) for share in shares)
+        # Rounding must not make a count of rows look like a fraction.
+        return Bounded(*(sums if name in cells else map(np.rint, sums)))
+
+    def unless_exact(least: Array, most: Array) -> Array:
+        return np.where((weight.least < weight.most).any(axis=0), [least, most], NAN)
+
+    weight, cost = flagged("weight"), Bounded(*np.zeros((3, count)))
+    if "cost" in cells:
+        costs, of_positives = flagged("cost"), by_label(cells["cost"])[0]
+        cost = Bounded(
+            *(
+                np.maximum(of_positives - saved[0], 0) + spent[1]
+                for saved, spent in zip(costs[::-1], costs, strict=True)
+            )
+        )
+    counts = squares = counts_of(*weight.likely, *by_label(cells["weight"]))
+    if "weight" in cells:
+        squares = counts_of(*by_label(cells["weight_squared"] * shares.likely), *by_label(cells["weight_squared"]))
+    tp_range, fp_range, cost_range = map(unless_exact, [*weight.least, cost.least], [*weight.most, cost.most])
+    return Chosen(threshold, counts, squares, cost.likely, tp_range, fp_range, cost_range, np.full((2, count), NAN))

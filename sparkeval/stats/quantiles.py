@@ -1,4 +1,4 @@
-"""Quantiles of the absolute error, from cells that know their range."""
+"""Quantiles, from cells that know their range."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from sparkeval.core.cells import Array, Cells, sort_into_runs
 from sparkeval.stats.estimates import NAN, Estimate
+from sparkeval.stats.ranges import Bounded
 from sparkeval.stats.sweep import Runs
 
 _WITHIN = 0.0099
@@ -37,21 +38,27 @@ class _Ordered:
         return np.interp(share + np.arange(len(share)), np.append(0, self._reached[:-1]), self._values)
 
 
-def error_quantiles(cells: Cells, quantiles: Sequence[float], rows: Array, size: Array) -> Iterator[Estimate]:
-    """Equal weights interpolate between rows, as numpy does; others take scikit-learn's weighted percentile."""
-    if not len(cells) or not quantiles:
-        yield from [Estimate(np.full(len(rows), NAN))] * len(quantiles)
-        return
+def quantiles_of(cells: Cells, levels: Sequence[float], rows: Array, size: Array) -> Iterator[Bounded]:
+    """For each group, which has `rows` and an effective `size`. NaN where it has none.
+
+    Equal weights interpolate between rows, as numpy does; others take scikit-learn's weighted percentile.
+    """
     group = np.flatnonzero(rows)
     count, is_even = rows[group], np.isclose(size[group], rows[group], rtol=1e-12, atol=0)
-    ends = [_Ordered(cells, end) for end in ("min_score", "max_score")]
-    for quantile in quantiles:
-        below, onward = np.divmod((count - 1) * quantile, 1)
-        shares = [np.where(is_even, (below + 0.5 + step) / count, quantile + (step - 0.5) * 1e-10) for step in (0, 1)]
-        onward = np.where(is_even, onward, 0.5)
-        lowest, highest = (first + onward * (second - first) for first, second in (map(end.at, shares) for end in ends))
-        guess = np.clip(ends[0].near(np.full(len(group), quantile)), highest * (1 - _WITHIN), lowest * (1 + _WITHIN))
-        guess = np.clip(guess, lowest, highest)
-        value, bound = np.full(len(rows), NAN), np.zeros(len(rows))
-        value[group], bound[group] = guess, np.maximum(guess - lowest, highest - guess) * (1 + 1e-9)
-        yield Estimate(value, error_bound=bound)
+    ends = [_Ordered(cells, end) for end in ("min_score", "max_score")] if len(cells) and levels else []
+    for level in levels:
+        found = np.full((3, len(rows)), NAN)
+        if ends:
+            below, onward = np.divmod((count - 1) * level, 1)
+            shares = [np.where(is_even, (below + 0.5 + step) / count, level + (step - 0.5) * 1e-10) for step in (0, 1)]
+            onward = np.where(is_even, onward, 0.5)
+            least, most = (first + onward * (second - first) for first, second in (map(end.at, shares) for end in ends))
+            found[:, group] = least, np.clip(ends[0].near(np.full(len(group), level)), least, most), most
+        yield Bounded(*found)
+
+
+def error_quantiles(cells: Cells, levels: Sequence[float], rows: Array, size: Array) -> Iterator[Estimate]:
+    """Each estimate is kept within 1% of both ends of its range."""
+    for least, likely, most in quantiles_of(cells, levels, rows, size):
+        value = np.clip(np.clip(likely, most * (1 - _WITHIN), least * (1 + _WITHIN)), least, most)
+        yield Estimate(value, error_bound=Bounded(least, value, most).error_bound * (1 + 1e-9))

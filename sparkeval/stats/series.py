@@ -35,6 +35,8 @@ class Series:
     # With clusters: the sums of each series, label, band of scores and bucket, and the edges of those bands.
     bands: Cells | None = None
     edges: Sequence[float] = ()
+    # Which series need the thresholds that the rules choose, if not all do.
+    is_choosing: Array | None = None
 
     def _gathered(self, width: int, rows_of: Callable[[Sweep], Iterable[Array]]) -> Array:
         """Rows with a column for each series, and NaN for a series with no cells."""
@@ -55,8 +57,11 @@ class Series:
                     steps.runs.total(weight * moved**2) for weight, moved in zip(steps.squares, influence, strict=False)
                 ]
                 yield from (value, bound, bias + 0 * value, *(squares or [value * np.nan] * 2))
-            for rule in self.rules:
-                yield from choose(parse_operating_point(rule), sweep)
+            is_wanted = self.is_choosing is None or self.is_choosing[sweep.runs.series].any()
+            for rule in map(parse_operating_point, self.rules):
+                yield from (
+                    choose(rule, sweep).to_rows() if is_wanted else np.zeros((CHOSEN_ROWS, len(sweep.runs.series)))
+                )
 
         ends = np.cumsum([5] * len(self.metrics) + [CHOSEN_ROWS] * len(self.rules))
         return dict(zip((*self.metrics, *self.rules), np.split(self._gathered(ends[-1], rows_of), ends), strict=False))

@@ -24,6 +24,15 @@ def binomial_tail(share: Array, chance: Array, size: Array) -> Array:
     return np.where(share == 0, 1.0, tail)
 
 
+def benjamini_yekutieli(p_value: Array) -> Array:
+    """The adjustment that bounds the share of false discoveries, however the tests depend on each other."""
+    order, rank = np.argsort(p_value), np.arange(1, len(p_value) + 1)
+    adjusted = np.empty(len(p_value))
+    raised = p_value[order] * len(p_value) * (1 / rank).sum() / rank
+    adjusted[order] = np.minimum(np.minimum.accumulate(raised[::-1])[::-1], 1)
+    return adjusted
+
+
 def holm(p_value: Array, family: Array) -> Array:
     """Holm's adjustment within each family of tests. A missing p-value is no test."""
     adjusted, tested = p_value.copy(), np.flatnonzero(~np.isnan(p_value))

@@ -96,21 +96,27 @@ class Sweep:
         self.top, self.bottom = point[: len(cells)], point[: len(cells)].copy()
         self.bottom[self.wide] = point[len(cells) :]
         self.is_positive = cells["is_negative"] == 0
-        self._by_label = self._labelled(self.weight)
+        self._weights = self.by_label(self.weight)
         self.surely = self._flagged(self.bottom)
         self.maybe = self._flagged(self.top) if len(self.wide) else self.surely
         self.totals = self.surely.take(self.runs.last)
         # No cell straddles such a point, so a threshold there reproduces its counts.
         self.is_clean = self.surely.rows == self.maybe.rows
 
-    def _labelled(self, values: Array) -> tuple[Array, Array]:
+    def by_label(self, values: Array) -> tuple[Array, Array]:
+        """A value of each cell, as that of its positive rows and that of its negative ones."""
         return values * self.is_positive, values * ~self.is_positive
+
+    def flagged(self, values: Array) -> tuple[Array, Array]:
+        """At each point, the sum of a value of each cell that is surely flagged, and the sum that may be."""
+        surely, maybe = (self.runs.running(self._at(points, values)) for points in (self.bottom, self.top))
+        return surely, maybe
 
     def flagged_squares(self) -> list[Array]:
         """At each point, the squared weights of the positive and of the negative rows that are surely flagged."""
         if "weight" not in self.cells:
             return [self.surely.tp, self.surely.fp]
-        squares = self._labelled(self.cells["weight_squared"])
+        squares = self.by_label(self.cells["weight_squared"])
         return [self.runs.running(self._at(self.bottom, values)) for values in squares]
 
     def _at(self, points: Array, values: Array) -> Array:
@@ -118,7 +124,7 @@ class Sweep:
 
     def _flagged(self, points: Array) -> Flagged:
         return Flagged(
-            *(self.runs.running(self._at(points, values)) for values in (*self._by_label, self.cells["rows"]))
+            *(self.runs.running(self._at(points, values)) for values in (*self._weights, self.cells["rows"]))
         )
 
     def above(self, flagged: Array) -> Array:
@@ -132,9 +138,9 @@ class Sweep:
         series = self.runs.each(self.runs.series)
         is_weighted = "weight" in self.cells
         if not len(self.wide):
-            positive, negative = squares = tuple(self._at(self.top, weight) for weight in self._by_label)
+            positive, negative = squares = tuple(self._at(self.top, weight) for weight in self._weights)
             if is_weighted:
-                squares = tuple(self._at(self.top, values) for values in self._labelled(self.cells["weight_squared"]))
+                squares = tuple(self._at(self.top, values) for values in self.by_label(self.cells["weight_squared"]))
             points = np.arange(len(series))
             return Steps(self.runs, positive, negative, np.zeros(len(series), bool), points, (squares[0], squares[1]))
         # A wide cell has one row at each end of its range, and the rest are taken as even between them.
@@ -164,7 +170,7 @@ class Sweep:
 def _with_pairs_parted(cells: Cells) -> Cells:
     """An unweighted cell of two rows has one at each end, so it is known exactly."""
     pairs = np.flatnonzero((cells["rows"] == 2) & (cells["min_score"] < cells["max_score"]))
-    if "weight" in cells or not len(pairs):
+    if "weight" in cells or "cost" in cells or not len(pairs):
         return cells
     parted = cells.take(np.append(np.arange(len(cells)), pairs))
     parted["rows"][pairs] = parted["rows"][len(cells) :] = 1

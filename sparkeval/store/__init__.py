@@ -1,7 +1,7 @@
 """Saves runs to a target, and reads them back."""
 
 from sparkeval.store.backend import Parts
-from sparkeval.store.reading import read, run_ids
+from sparkeval.store.reading import read, records_before, run_ids
 from sparkeval.store.record import Record
 from sparkeval.store.replacing import Subject, merged_runs
 from sparkeval.store.saving import check_run_id, check_target, save
@@ -16,6 +16,7 @@ __all__ = [
     "check_target",
     "merged_runs",
     "read",
+    "records_before",
     "run_ids",
     "save",
 ]

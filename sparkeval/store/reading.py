@@ -1,5 +1,6 @@
 """Reads runs from their records, so a run whose tables are half written still comes back whole."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from sparkeval.errors import StoreError, suggestion
 from sparkeval.store.backend import SCHEMAS, Backend, ConflictError, Match, retrying
 from sparkeval.store.record import RECORDS, RECORDS_SCHEMA, RUNS, Attempt, Record, check_version
 from sparkeval.store.target_locations import SparkGetter
-from sparkeval.store.targets import Target, open_saved
+from sparkeval.store.targets import Target, open_if_saved, open_saved
 
 
 def read(target: Target, run_id: str | None, *, spark: SparkGetter) -> Record:
@@ -43,7 +44,15 @@ def completed_attempts(backend: Backend, match: Match) -> dict[str, str]:
 
 def run_ids(target: Target, *, spark: SparkGetter) -> list[str]:
     """The target's runs, in the order in which they were last written."""
-    return list(attempt_names(open_saved(target, spark)))
+    backend = open_if_saved(target, spark)
+    return list(attempt_names(backend)) if backend else []
+
+
+def records_before(target: Target, run_id: str | None, *, spark: SparkGetter) -> Iterator[Record]:
+    """The runs whose ids sort before that one, or else all, from the last back. A new target has none."""
+    if backend := open_if_saved(target, spark):
+        earlier = [other for other in attempt_names(backend) if run_id is None or other < run_id]
+        yield from (newest_attempt(backend, other).record for other in sorted(earlier, reverse=True))
 
 
 def attempt_names(backend: Backend, run_id: str | None = None, *, to_write: bool = False) -> dict[str, list[str]]:

@@ -18,7 +18,7 @@ from sparkeval.store.record import RECORDS, RUNS, Attempt, Record
 from sparkeval.store.replacing import Subject, check_is_rerun
 from sparkeval.store.target_locations import SparkGetter
 from sparkeval.store.targets import Target, open_for_writing
-from sparkeval.tables import WRITTEN
+from sparkeval.tables import OPTIONAL, WRITTEN
 
 Tables = Mapping[str, pa.Table | Parts]
 Derive = Callable[[Record], Tables]
@@ -61,7 +61,10 @@ def save(
     attempt = Attempt(_name_after(earlier, now), now, record)
     # Anything that cannot be stored has to fail now, while the run's earlier attempt still stands.
     rows, contents = attempt.to_rows(), _contents(attempt, tables)
-    for name in SCHEMAS:
+    if record.run_id not in earlier:
+        # There are no rows of an earlier attempt to clear.
+        contents = {name: own for name, own in contents.items() if name not in OPTIONAL or len(own)}  # type: ignore[arg-type]
+    for name in (RECORDS, *contents):
         retrying(backend.create, name)
     key = {"run_id": record.run_id, "attempt": attempt.name}
     retrying(backend.replace, RECORDS, key, rows, lambda: None)
@@ -94,6 +97,8 @@ def _contents(attempt: Attempt, tables: Tables) -> Tables:
 
 def _rebuild(backend: Backend, run_id: str, derive: Derive) -> tuple[Attempt, Tables]:
     attempt = newest_attempt(backend, run_id)
+    for name in OPTIONAL:
+        retrying(backend.create, name)
     return attempt, _contents(attempt, derive(attempt.record))
 
 

@@ -24,10 +24,16 @@ FORMATS = ("parquet", "delta")
 
 
 def open_saved(target: Target, spark: SparkGetter) -> Backend:
+    if (backend := open_if_saved(target, spark)) is None:
+        shown = without_credentials(os.fspath(target))
+        raise StoreError(f"{shown} holds no saved runs. Name the target that they were written to.")
+    return backend
+
+
+def open_if_saved(target: Target, spark: SparkGetter) -> Backend | None:
     location = _locate(target, spark)
-    if (found := retrying(location.find_format)) is None:
-        raise StoreError(f"{location.target} holds no saved runs. Name the target that they were written to.")
-    return location.backend(found)
+    found = retrying(location.find_format)
+    return None if found is None else location.backend(found)
 
 
 def canonical_name(target: Target) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from sparkeval.core.expr import Column
-from sparkeval.engines.derivations import lineage, values_after
+from sparkeval.engines.derivations import values_after
 from sparkeval.engines.kernel.columns import Batch
 from sparkeval.sources.arrow_types import converted, fields_at, nearest_spark_type
 from sparkeval.sources.datasets import unfit_filter
@@ -58,7 +58,7 @@ def reader_of(source: Source, columns: Sequence[Column], vector_length: int) -> 
     if isinstance(dataset := source.dataset, str):
         raise NeedsSpark(dataset)
     terms, schema, where = {}, dataset.schema, dataset.where
-    columns = [*dict.fromkeys(own for column in columns for own in lineage(column))]
+    columns = [*dict.fromkeys(own for column in columns for own in column.lineage)]
     for column in (column for column in columns if not column.step):
         try:
             if column.path:

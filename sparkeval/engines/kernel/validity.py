@@ -31,6 +31,8 @@ class DroppedRows:
         self._rows = 0
 
     def add(self, rows: Interpreter) -> None:
+        if not self._plan.dropped:
+            return
         for expr, parts in self._waiting.items():
             parts.append(rows[expr])
         self._rows += rows.rows

@@ -54,6 +54,8 @@ class Items:
         for number, check in self._stage.checks:
             if check.value.op == "beside_invalid":
                 fails = self._in_any_row(failures > 0)
+            elif check.value.op == "in_any_item":
+                fails = self._in_any_row(self._values[check.value.operands[0]] > 0)
             elif check.value.op == "varies":
                 value, _ = numbered(self._batch.arrays[column_of(check.value.operands[0])])
                 fails = self._in_any_row(value != value.take(self._examples).take(self._query))

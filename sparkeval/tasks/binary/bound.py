@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
@@ -15,6 +16,7 @@ from sparkeval.core.plan import Aggregation, Check, Code
 from sparkeval.core.schema import LABELS, NUMBERS, VECTORS, Schema, require
 from sparkeval.core.smooth import Weighted
 from sparkeval.core.state import Classes
+from sparkeval.errors import SettingsError
 from sparkeval.tasks.binary.labels import BinaryLabels
 from sparkeval.tasks.classification.labels import identity
 from sparkeval.tasks.classification.probabilities import bands, calibration_bin, is_probability, log_loss
@@ -44,15 +46,39 @@ class BoundBinary(BoundTask):
     ) -> None:
         task = cast("Binary", settings.lone_task)
         self._label = require(schema, "label", task.label, LABELS, "a number, a boolean or text")
-        self._labels = BinaryLabels(self._label, next(iter(task.declared_classes), None), schema, valid_labels)
+        self._labels = BinaryLabels(
+            self._label,
+            next(iter(task.declared_classes), None),
+            schema,
+            valid_labels,
+            may_be_empty=settings.has_pending,
+        )
         self._valid_labels, self._arrays_of_one, self.tolerance = valid_labels, arrays_of_one, task.tolerance
         # The scores that are taken to be pairs, by the reason for which another length is invalid.
         self._pairs: dict[str, Column] = {}
+        if task.negative_rate and settings.has_pending:
+            raise SettingsError(
+                "on_missing_label cannot be 'pending' beside negative_rate, as a row with no label has no known weight."
+            )
         super().__init__(settings, schema)
 
     def bind(self) -> Mapping[str | None, Any]:
         self._negative = self._labels.is_negative("label", self._label.column, self.checks)
+        self._costs = {"cost": self._cost_if_wrong()} if self.task.has_cost_column else {}
         return {model: self._inputs(self.task.columns_of(model)) for model in self.task.models}
+
+    def _cost_if_wrong(self) -> Expr:
+        of_negative, of_positive = (
+            self.amount(name, cost) if isinstance(cost := getattr(self.task, name), str) else f.constant(cost)
+            for name in ("cost_fp", "cost_fn")
+        )
+        self.known_with_label |= {of_negative, of_positive}
+        return of_negative * self._negative + of_positive * (1 - self._negative)
+
+    def weighted(self, weight: Expr | None) -> Expr | None:
+        if not (rate := self.task.negative_rate):
+            return weight
+        return (self._negative * (1 / rate) + (1 - self._negative)) * (weight or 1)
 
     def _inputs(self, columns: Mapping[str, str]) -> SimpleNamespace:
         # The calls are by the place of a named threshold, and under None for the prediction column.
@@ -71,6 +97,10 @@ class BoundBinary(BoundTask):
         if "prediction" in columns:
             field = require(self.schema, "prediction", columns["prediction"], LABELS, "a number, a boolean or text")
             inputs.calls_negative[None] = self._labels.is_negative("prediction", field.column, self.checks)
+        # The call that stands for all of them: that of the prediction, or else that at the first threshold.
+        inputs.first_call = inputs.calls_negative.get(None)
+        if inputs.first_call is None and self.task.first_threshold is not None:
+            inputs.first_call = inputs.score < self.task.first_threshold
         return inputs
 
     def _score(self, name: str) -> Expr:
@@ -85,7 +115,31 @@ class BoundBinary(BoundTask):
         if self.task.score_type == "probability":
             advice = "If the scores are not probabilities, set score_type to 'logit' or 'raw'."
             self.checks.append(is_probability(named("score", column), score, advice))
-        return score
+        if not (rate := self.task.training_negative_rate):
+            return score
+        if self.task.score_type == "logit":
+            return score + math.log(rate)
+        probability = f.clip(score, 0, 1)
+        return probability / (probability + (1 - probability) / rate)
+
+    def _bin(self, score: Expr, model: str | None, binning: Binning, whole_table: bool) -> Expr | None:
+        return binning.bin(score, self.task.score_type, model, WHOLE_TABLE_BINS if whole_table else SLICE_BINS)
+
+    def pending_aggregations(self, binning: Binning, *, whole_table: bool) -> list[Aggregation]:
+        tables = []
+        for model, row in self.inputs.items():
+            codes = {"calls_negative": Code(f.constant(0) if row.first_call is None else row.first_call, 2)}
+            if row.score is None:
+                tables.append(Aggregation("pending", self.sample(), model, codes=codes))
+            else:
+                bin, size = (
+                    self._bin(row.score, model, binning, whole_table),
+                    binning.compact_to(whole_table=whole_table),
+                )
+                tables.append(
+                    self.sweep("pending", row.score, bin, self.sample(), model=model, codes=codes, compact_to=size)
+                )
+        return tables
 
     def task_aggregations(self, binning: Binning, *, whole_table: bool) -> list[Aggregation]:
         tables = [table for model in self.inputs for table in self._of_model(model, binning, whole_table)]
@@ -98,22 +152,23 @@ class BoundBinary(BoundTask):
 
     def _of_model(self, model: str | None, binning: Binning, whole_table: bool) -> list[Aggregation]:
         inputs, label = self.inputs[model], {"is_negative": Code(self._negative, 2)}
-        codes, values, tables = dict(label), self.sample(), []
+        codes, values, tables = dict(label), self.sample(self._costs), []
         if None in inputs.calls_negative:
             codes["calls_negative"] = Code(inputs.calls_negative[None], 2)
         if (score := inputs.score) is not None:
             if thresholds := self.task.named_thresholds:
                 codes["thresholds_met"] = Code(f.rank(thresholds, score), len(thresholds) + 1, score)
-            bin = binning.bin(score, self.task.score_type, model, WHOLE_TABLE_BINS if whole_table else SLICE_BINS)
+            bin, keys = self._bin(score, model, binning, whole_table), dict(label)
+            if not whole_table and (edges := binning.edges.get(model)):
+                # As a code and not as part of the bin, so that compaction never joins cells across an edge.
+                keys["edges_met"] = Code(f.rank(edges, score), len(edges) + 1)
             compact_to = binning.compact_to(whole_table=whole_table)
-            tables.append(
-                self.sweep("sweep", score, bin, self.sample(), model=model, codes=label, compact_to=compact_to)
-            )
+            tables.append(self.sweep("sweep", score, bin, values, model=model, codes=keys, compact_to=compact_to))
             if self.cluster:
                 tables.append(self.by_bucket(bands(score, self.task.score_type, model, label), {"score.sum": score}))
         if inputs.probability is not None:
             codes["calibration_bin"] = Code(calibration_bin(inputs.probability), 10, score)
-            values = self.sample(
+            values = values | self.sample(
                 {"probability.sum": inputs.probability, "probability*weight": Weighted(inputs.probability, 2)}
             )
         return [*tables, Aggregation("counts", values, model, codes=codes, shares_with="sweep")]

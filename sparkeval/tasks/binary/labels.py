@@ -20,7 +20,10 @@ _USUAL = ("-1", "0", "1")
 class BinaryLabels:
     """Without `positive` the labels are 0/1 or -1/+1. With it, the scan finds out what the other one is."""
 
-    def __init__(self, field: Field, positive: str | None, schema: Schema, valid: Sequence[str] | None) -> None:
+    def __init__(
+        self, field: Field, positive: str | None, schema: Schema, valid: Sequence[str] | None, *, may_be_empty: bool
+    ) -> None:
+        self._may_be_empty = may_be_empty
         self._label, self._schema = field.column, schema
         self._names = field.class_names if len(field.class_names) == 2 and field.column.kind != "text" else ()
         self._given = positive
@@ -44,7 +47,10 @@ class BinaryLabels:
         if self._valid is not None:
             checks += self._membership(role, column, self._names if by_name else self._valid)
         if not (values := spellings(positive, column)):
-            raise self._unknown_positive(self._schema.commonest(column), column)
+            # A column in which no label has arrived may well have no type.
+            if (labels := self._schema.commonest(column)) or not self._may_be_empty:
+                raise self._unknown_positive(labels, column)
+            return f.present(column)
         if column.kind == "text" or len(values) > 1:
             return 1 - f.among(column, values)
         return f.differs(f.number(column), values[0])

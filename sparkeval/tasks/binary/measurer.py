@@ -2,44 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from sparkeval.core.cells import Array, concatenate
+from sparkeval.core.binning import Binning
+from sparkeval.core.cells import Array, Cells, concatenate
 from sparkeval.core.measurer import Columns, Derived, Places
 from sparkeval.core.metric import Level
 from sparkeval.core.plan import BY_BUCKET
 from sparkeval.stats.auc import Sizes
 from sparkeval.stats.confusion import Confusion, Counts
-from sparkeval.stats.estimates import NAN, Estimate, MissingStateError, NoIntervalError, Numbers, effective_rows
+from sparkeval.stats.decision import Decision
+from sparkeval.stats.estimates import NAN, MissingStateError, NoIntervalError, Numbers, effective_rows
 from sparkeval.stats.histograms import histogram
-from sparkeval.stats.operating_points import Chosen
+from sparkeval.stats.operating_points import Chosen, applied
 from sparkeval.stats.series import Series
+from sparkeval.tasks.binary.refinement import edges_needed
 from sparkeval.tasks.classification.measurer import ClassificationMeasurer
 from sparkeval.tasks.classification.probabilities import BAND_EDGES
 
 if TYPE_CHECKING:
+    from sparkeval.settings import Settings
     from sparkeval.tasks.binary.task import Binary
-
-
-class Decision(NamedTuple):
-    """What the metrics at a threshold or an operating point get."""
-
-    confusion: Confusion
-    chosen: Chosen | None = None
-
-    def estimate(self, name: str) -> Estimate:
-        estimate = self.confusion.estimate(name)
-        return estimate if self.chosen is None else self.chosen.bounded(name, estimate)
 
 
 def disagreement_names(place: int | None) -> tuple[str, str]:
     """Of all rows and of the positive ones: for the prediction column, or for the named threshold at that place."""
     name = "accuracy" if place is None else f"accuracy_{place}"
     return name, f"{name}*positive"
+
+
+def _outcomes(cells: Cells, place: int | None) -> Counts:
+    """Which cells of the counts belong in each cell of the confusion matrix."""
+    flagged = cells["calls_negative"] == 0 if place is None else cells["thresholds_met"] > place
+    positive = cells["is_negative"] == 0
+    return Counts(flagged & positive, flagged & ~positive, ~flagged & positive, ~flagged & ~positive)
 
 
 def _probability_squares(state: BinaryMeasurer) -> Array:
@@ -90,6 +90,10 @@ class BinaryMeasurer(ClassificationMeasurer):
         return negative or {"1": "0", "0": "1", "true": "false"}.get(positive, f"not {positive}"), positive
 
     @property
+    def class_identities(self) -> Sequence[str]:
+        return "negative", "positive"
+
+    @property
     def facts(self) -> dict[str, str]:
         return dict(zip(("negative", "positive"), self.classes, strict=True))
 
@@ -102,10 +106,8 @@ class BinaryMeasurer(ClassificationMeasurer):
 
     def _counts(self, name: str, place: int | None, *, by_bucket: bool = False) -> Counts:
         cells = self.state.tables["counts" + BY_BUCKET * by_bucket]
-        flagged = cells["calls_negative"] == 0 if place is None else cells["thresholds_met"] > place
-        positive = cells["is_negative"] == 0
-        kinds = (flagged & positive, flagged & ~positive, ~flagged & positive, ~flagged & ~positive)
-        return Counts(*((self.by_bucket if by_bucket else self.total)("counts", name, kind) for kind in kinds))
+        total = self.by_bucket if by_bucket else self.total
+        return Counts(*(total("counts", name, kind) for kind in _outcomes(cells, place)))
 
     def _disagreements(self, place: int | None) -> tuple[Array, Array]:
         every, positive = (self.total("pairs", name) for name in disagreement_names(place))
@@ -116,8 +118,10 @@ class BinaryMeasurer(ClassificationMeasurer):
         if (cells := self.state.tables.get("sweep")) is None:
             return None
         group, bands = np.arange(len(self.rows)), self.state.tables.get("bands" + BY_BUCKET)
+        if rate := self.task.negative_rate:
+            cells = cells.with_values(traffic=cells["rows"] / np.where(cells["is_negative"], rate, 1))
         return Series(
-            cells.with_keys(series=cells["group"]),
+            self._with_costs(cells).with_keys(series=cells["group"]),
             group,
             np.full(len(group), -1),
             self.label_sizes,
@@ -125,6 +129,7 @@ class BinaryMeasurer(ClassificationMeasurer):
             self.task.rules,
             None if bands is None else bands.with_keys(series=bands["group"]),
             BAND_EDGES[self.task.score_type],
+            None if self.task.operating_points_by_slice else self.state.is_whole_table,
         )
 
     def paired_variance(self, name: str, group: Array, baseline: Array) -> Array:
@@ -149,9 +154,14 @@ class BinaryMeasurer(ClassificationMeasurer):
         return {}
 
     def places(self, level: Level) -> Iterator[Places]:
-        if level != "decision":
-            yield from super().places(level)
-            return
+        yield from (
+            self._decisions(self.task.operating_points_by_slice) if level == "decision" else super().places(level)
+        )
+
+    def shared_decisions(self) -> Iterator[Places]:
+        return self._decisions(by_slice=False)
+
+    def _decisions(self, by_slice: bool) -> Iterator[Places]:
         group = np.arange(len(self.rows))
         for threshold, place in self._calls():
             confusion = Confusion(
@@ -160,12 +170,54 @@ class BinaryMeasurer(ClassificationMeasurer):
                 partial(self._counts, "weight", place, by_bucket=True) if self.is_clustered else None,
                 partial(self._disagreements, place),
             )
-            yield Places(Decision(confusion), group, threshold=threshold)
-        for rule in self.task.rules if self.series and len(self.series.cells) else ():
+            decision = Decision(confusion, np.full(len(group), threshold), partial(self._costs, place))
+            yield Places(decision, group, threshold=threshold)
+        for rule in self.task.rules if self.series else ():
             assert self.series
-            chosen = self.series.chosen(rule)
+            chosen = self.series.chosen(rule) if by_slice else self.shared_choices[rule]
             confusion = Confusion(chosen.counts, partial(self._squares_at, chosen))
-            yield Places(Decision(confusion, chosen), group, threshold=chosen.threshold, operating_point=rule)
+            decision = Decision(confusion, chosen.threshold, self._label_costs, chosen)
+            yield Places(decision, group, threshold=chosen.threshold, operating_point=rule)
+
+    @cached_property
+    def shared_choices(self) -> dict[str, Chosen]:
+        """By rule, each model's threshold for the whole table, applied to all of that model's groups."""
+        assert self.series
+        is_whole_table, choices = self.state.is_whole_table, {}
+        for rule in self.task.rules:
+            choices[rule] = chosen = self.series.chosen(rule)
+            if not is_whole_table.all():
+                in_slices = applied(self.series.cells, chosen.threshold[self.state.whole_table_of])
+                choices[rule] = Chosen.from_rows(np.where(is_whole_table, chosen.to_rows(), in_slices.to_rows()))
+        return choices
+
+    def _with_costs(self, cells: Cells) -> Cells:
+        """Costs that are the same for every row are not kept in the cells."""
+        if not self.task.has_costs or self.task.has_cost_column:
+            return cells
+        return cells.with_values(
+            cost=cells["weight"] * np.array([self.task.cost_fn, self.task.cost_fp])[cells["is_negative"]]
+        )
+
+    def _costs(self, place: int | None) -> Counts:
+        cells = self._with_costs(self.state.tables["counts"])
+        return Counts(*(self.state.sum_by_group(cells, cells["cost"] * kind) for kind in _outcomes(cells, place)))
+
+    def _label_costs(self) -> Counts:
+        """The costs as if every row were flagged, which give each label's total."""
+        cells = self._with_costs(self.state.tables["counts"])
+        tp, fp = (self.state.sum_by_group(cells, cells["cost"] * (cells["is_negative"] == label)) for label in (0, 1))
+        return Counts(tp, fp, 0 * tp, 0 * fp)
+
+    def refined(self, binning: Binning, settings: Settings) -> Binning | None:
+        finer = super().refined(binning, settings)
+        edges = {} if binning.exact else edges_needed(self, settings, always=finer is not None)
+        return (finer or binning)._replace(edges=edges) if edges and (finer or edges != binning.edges) else finer
+
+    def class_cells(self, role: str) -> list[Cells]:
+        names, key = (["counts"], "is_negative") if role == "actual" else (["counts", "pending"], "calls_negative")
+        tables = (self.state.tables[name] for name in names if name in self.state.tables)
+        return [cells.with_keys(**{"class": 1 - cells[key]}) for cells in tables]
 
     def _squares_at(self, chosen: Chosen) -> Counts:
         if self.is_clustered:

@@ -13,9 +13,10 @@ from sparkeval.core.metric import Direction, Metric, PairedTest, Pairing, smooth
 from sparkeval.core.smooth import Needs, Smooth, Term, Weighted
 from sparkeval.stats.auc import NEEDS_BOTH, NO_POSITIVES
 from sparkeval.stats.confusion import WITH_INTERVALS
+from sparkeval.stats.decision import Decision
 from sparkeval.stats.estimates import Interval, NoIntervalError, ratio, unbiased
 from sparkeval.stats.intervals import Confidence
-from sparkeval.tasks.binary.measurer import BinaryMeasurer, Decision, disagreement_names
+from sparkeval.tasks.binary.measurer import BinaryMeasurer, disagreement_names
 from sparkeval.tasks.classification.task import OF_PROBABILITIES, mcnemar
 
 
@@ -143,6 +144,13 @@ def _at_decision(name: str, title: str, direction: Direction | None = None, **fi
     return Metric(name, title, methodcaller("estimate", name), direction, level="decision", paired=paired, **fields)
 
 
+THRESHOLD = Metric(
+    "threshold", "Threshold", Decision.threshold_estimate, level="decision", is_compared=False, may_be_infinite=True
+)
+OF_COSTS = (
+    Metric("cost", "Cost", Decision.cost, "minimize", level="decision"),
+    Metric("savings", "Savings", Decision.savings, "maximize", level="decision"),
+)
 AT_DECISION = (
     _at_decision("tp", "True positives", "maximize", is_count=True),
     _at_decision("fp", "False positives", "minimize", is_count=True),

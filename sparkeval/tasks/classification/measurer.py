@@ -19,6 +19,7 @@ from sparkeval.stats.series import Series
 from sparkeval.tasks.classification.refinement import refined
 
 if TYPE_CHECKING:
+    from sparkeval.settings import Settings
     from sparkeval.tasks.classification.task import Classification
 
 
@@ -40,8 +41,11 @@ class ClassificationMeasurer(Measurer):
         """For each group, the error bound of an average over classes that their own bounds do not cover."""
         return np.zeros(len(self.rows))
 
-    def refined(self, binning: Binning) -> Binning | None:
+    def refined(self, binning: Binning, settings: Settings) -> Binning | None:
         return refined(self, binning)
+
+    def score_cells(self) -> list[Cells]:
+        return [self.state.tables["sweep"]] if "sweep" in self.state.tables else []
 
     def table(self, name: str) -> Columns | None:
         tables = {"confusion": self.confusion, "curves": self._curves, "calibration": self._calibration}

@@ -58,6 +58,9 @@ class BoundForecast(BoundRegression):
             tables += [table, *([self.by_bucket(table, sums)] if self.cluster else [])]
         return tables
 
+    def pending_aggregations(self, binning: Binning, *, whole_table: bool) -> list[Aggregation]:
+        return super().pending_aggregations(binning, whole_table=whole_table) if self.task.points else []
+
     def class_places(self, label: Expr, values: Sequence[Any], classes: Classes) -> list[int]:
         """A series is known by 63 bits of its name's hash, so runs merge with no list of names."""
         digests = (blake2b(str(value_text(value)).encode(), digest_size=8).digest() for value in values)

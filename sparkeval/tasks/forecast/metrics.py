@@ -18,7 +18,7 @@ def _pinball(row: Any, level: float) -> Expr:
     return f.maximum(excess * level, excess * (level - 1))
 
 
-def _mean_pinball(row: Any) -> Expr:
+def mean_pinball(row: Any) -> Expr:
     first, *others = (_pinball(row, level) for level in row.quantiles)
     return sum(others, first) * (1 / len(row.quantiles))
 
@@ -32,7 +32,7 @@ def _loss(name: str, title: str, smooth: Smooth, why: str = "") -> Metric:
     return smooth_metric(name, smooth, title=title, direction="minimize", why=why, interval=smooth.skewed)
 
 
-_PINBALL = Term("pinball", _mean_pinball, tails=("max",))
+_PINBALL = Term("pinball", mean_pinball, tails=("max",))
 _OVER_LEVELS = (
     _loss("pinball", "Pinball loss", Smooth([_PINBALL], lambda mean: mean)),
     _loss(

@@ -7,7 +7,7 @@ from typing import Any
 
 from sparkeval.core import fields as read
 from sparkeval.core.fields import Columns, by_model, setting
-from sparkeval.core.metric import Metric
+from sparkeval.core.metric import Loss, Metric
 from sparkeval.core.task import Holds, model_columns
 from sparkeval.errors import SettingsError, listed
 from sparkeval.report.figures import Drawing
@@ -146,6 +146,14 @@ class Forecast(Regression):
         coverages = [f"coverage_{percent(high - low)}" for low, high in central_ranges(self.levels)[:1]]
         names = ["pinball", "weighted_quantile_loss", *coverages, "mase", "mae", "rmse", "wape", "bias"]
         return [name for name in (*names, *(self.metrics or ())) if name in self.catalogue]
+
+    @property
+    def monitored(self) -> tuple[str, ...]:
+        return super().monitored if self.points else ()
+
+    @property
+    def loss(self) -> Loss | None:
+        return Loss("Pinball loss", metrics.mean_pinball) if self.levels else super().loss
 
     def charts(self) -> Mapping[str, Drawing]:
         return {**report.CHARTS, **super().charts()}

@@ -68,7 +68,11 @@ class BoundMulticlass(BoundTask):
             elif column.kind == "float":
                 self.checks += finite(named(role, column), f.number(column))[1:]
         if self._scores is not None:
-            return {self.task.models[0]: inputs_of_scores(self._scores, self._index(self._label), self.task.score_type)}
+            row = inputs_of_scores(self._scores, self._index(self._label), self.task.score_type)
+            prediction = next(iter(self._predictions.values()), None)
+            row.predicted = f.argmax(self._scores) if prediction is None else self._index(prediction)
+            row.is_right = f.equal(row.predicted, self._index(self._label))
+            return {self.task.models[0]: row}
         return {
             model: SimpleNamespace(is_right=self._is_right(column), **top_few.get(model, {}))
             for model, column in self._predictions.items()
@@ -168,26 +172,38 @@ class BoundMulticlass(BoundTask):
     def _of_scores(self, scores: Expr, binning: Binning, whole_table: bool) -> list[Aggregation]:
         count, ((model, row),) = scores.length, self.inputs.items()
         actual, favourite = self._index(self._label), f.argmax(scores)
-        predicted = self._index(self._predictions[model]) if self._predictions else favourite
         is_other, swept_type = f.differs(f.CLASS_INDEX, actual), swept_as(self.task.score_type)
         label, each_class = {"is_negative": Code(is_other, 2)}, {"class": Code(f.CLASS_INDEX, count)}
         rival = {"rival": Code(is_other * (actual + 1), count + 1)} if count <= _MAX_PAIRED_CLASSES else label
-        per_unit = WHOLE_TABLE_BINS / (1 if count <= _MAX_FINELY_BINNED_CLASSES else 4) if whole_table else SLICE_BINS
-        confusion = {"actual": Code(actual, count), "predicted": Code(predicted, count)}
+        confusion = {"actual": Code(actual, count), "predicted": Code(row.predicted, count)}
         banded = bands(row.swept, swept_type, model, label | each_class)
         return [
             *([self.by_bucket(banded, {"score.sum": row.swept})] if self.cluster else []),
-            self.sweep(
-                "sweep",
-                row.swept,
-                binning.bin(row.swept, swept_type, model, per_unit),
-                self.sample(),
-                model=model,
-                codes=rival | each_class,
-                compact_to=binning.compact_to(whole_table=whole_table),
-            ),
+            self._class_sweep("sweep", rival, binning, whole_table),
             Aggregation("confusion", self.sample(), model, codes=confusion),
             *([] if swept_type == "raw" else [self._calibration(model, row.top, f.differs(favourite, actual))]),
+        ]
+
+    def _class_sweep(self, name: str, codes: Mapping[str, Code], binning: Binning, whole_table: bool) -> Aggregation:
+        ((model, row),) = self.inputs.items()
+        count = row.swept.length
+        per_unit = WHOLE_TABLE_BINS / (1 if count <= _MAX_FINELY_BINNED_CLASSES else 4) if whole_table else SLICE_BINS
+        return self.sweep(
+            name,
+            row.swept,
+            binning.bin(row.swept, swept_as(self.task.score_type), model, per_unit),
+            self.sample(),
+            model=model,
+            codes={**codes, "class": Code(f.CLASS_INDEX, count)},
+            compact_to=binning.compact_to(whole_table=whole_table),
+        )
+
+    def pending_aggregations(self, binning: Binning, *, whole_table: bool) -> list[Aggregation]:
+        if self._scores is not None:
+            return [self._class_sweep("pending", {}, binning, whole_table)]
+        return [
+            Aggregation("pending", self.sample(), model, labels={"predicted": f.raw(column)})
+            for model, column in self._predictions.items()
         ]
 
     def class_places(self, label: Expr, values: Sequence[Any], classes: Classes) -> list[int]:

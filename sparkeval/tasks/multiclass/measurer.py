@@ -153,6 +153,10 @@ class MulticlassMeasurer(ByClassMeasurer):
         auc = replace(self.series, cells=balanced, metrics=["roc_auc"]).estimate("roc_auc")
         return self.average(auc, ~np.isnan(auc.value) * 1.0, ONE_CLASS)
 
+    def class_cells(self, role: str) -> list[Cells]:
+        tables = [self._cells, *filter(None, [self.state.tables.get("pending")])]
+        return [cells.with_keys(**{"class": cells[role]}) for cells in tables if role in cells]
+
     def confusion(self) -> Columns | None:
         cells = self._cells.regroup(["group", "actual", "predicted"])
         return cells.keys | {name: cells[name] for name in ("rows", "weight")}

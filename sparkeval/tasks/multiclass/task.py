@@ -5,8 +5,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from sparkeval.core import fields as read
+from sparkeval.core import monitoring
 from sparkeval.core.fields import Columns, Label, by_model, setting
-from sparkeval.core.metric import Metric
+from sparkeval.core.metric import Loss, Metric
 from sparkeval.core.state import State
 from sparkeval.core.task import model_columns
 from sparkeval.errors import SettingsError, check_same
@@ -81,7 +82,10 @@ class Multiclass(Classification):
         keyed_by="CLASS",
     )
     score_type: str = setting(
-        read.one_of("probability", "logit", "raw"), "what probabilities holds: probability, logit or raw", "probability"
+        read.one_of("probability", "logit", "raw"),
+        "what probabilities holds: probability, logit or raw",
+        "probability",
+        defines=True,
     )
     top_labels: Columns | None = model_columns("label", "arrays of the likeliest classes, the likeliest first", None)
     top_probabilities: Columns | None = model_columns("number", "arrays of those classes' probabilities", None)
@@ -139,6 +143,15 @@ class Multiclass(Classification):
     def declared_classes(self) -> tuple[str, ...]:
         keys = self.probabilities if isinstance(self.probabilities, Mapping) else ()
         return tuple(map(str, self.classes or keys))
+
+    @property
+    def monitored(self) -> tuple[str, ...]:
+        return (*(monitoring.SCORE_DRIFT if self.probabilities else monitoring.BINNED_DRIFT), monitoring.LABEL_DRIFT)
+
+    @property
+    def loss(self) -> Loss:
+        """Log loss, or the share of wrong predictions where there are no probabilities."""
+        return super().loss or Loss("Error rate", lambda row: 1 - row.is_right)
 
     def aligned(self, states: Sequence[State]) -> Sequence[State]:
         """Classes are matched by name."""

@@ -6,11 +6,11 @@ from typing import Any
 from sparkeval.core import expr as f
 from sparkeval.core.bound import LARGEST, BoundTask, named, not_missing
 from sparkeval.core.expr import Column
+from sparkeval.core.lists import as_list, comparable
 from sparkeval.core.plan import Check
 from sparkeval.core.schema import LISTS, require
 from sparkeval.errors import SettingsError
 from sparkeval.tasks.classification.labels import as_number
-from sparkeval.tasks.classification.lists import as_list, comparable
 from sparkeval.tasks.classification.probabilities import ROUNDING, log_loss
 
 _SORT = "Sort both arrays so that the likeliest class comes first."

@@ -13,12 +13,12 @@ from sparkeval.core.binning import SLICE_BINS, WHOLE_TABLE_BINS, Binning
 from sparkeval.core.bound import BoundTask, Scanned, finite, has_length, named
 from sparkeval.core.expr import Column, Expr
 from sparkeval.core.fields import label_text
+from sparkeval.core.lists import as_list, comparable
 from sparkeval.core.plan import Aggregation, Check, Code
 from sparkeval.core.schema import LISTS, NUMBERS, Field, require
 from sparkeval.core.state import Classes, natural_order
 from sparkeval.errors import SettingsError, few_listed
 from sparkeval.tasks.classification.labels import as_number
-from sparkeval.tasks.classification.lists import as_list, comparable
 from sparkeval.tasks.classification.probabilities import bands
 from sparkeval.tasks.classification.scores import bind_scores
 
@@ -143,22 +143,31 @@ class BoundMultilabel(BoundTask):
 
     def _of_scores(self, model: str | None, binning: Binning, whole_table: bool) -> list[Aggregation]:
         assert isinstance(self._actual, Expr)
+        sweep = self._class_sweep("sweep", model, {"is_negative": Code(1 - self._actual, 2)}, binning, whole_table)
+        banded = bands(self._scores[model], "probability", model, dict(sweep.codes))
+        return [sweep, *([self.by_bucket(banded, {"score.sum": self._scores[model]})] if self.cluster else [])]
+
+    def _class_sweep(
+        self, name: str, model: str | None, codes: Mapping[str, Code], binning: Binning, whole_table: bool
+    ) -> Aggregation:
         scores, count = self._scores[model], len(self._names)
-        codes = {"is_negative": Code(1 - self._actual, 2), "class": Code(f.CLASS_INDEX, count)}
         per_unit = min(
             WHOLE_TABLE_BINS if whole_table else SLICE_BINS, max(_BINS_OF_ALL_CLASSES >> count.bit_length(), 64)
         )
-        sweep = self.sweep(
-            "sweep",
+        return self.sweep(
+            name,
             scores,
             binning.bin(scores, "probability", model, per_unit),
             self.sample(),
             model=model,
-            codes=codes,
+            codes={**codes, "class": Code(f.CLASS_INDEX, count)},
             compact_to=binning.compact_to(whole_table=whole_table),
         )
-        banded = bands(scores, "probability", model, codes)
-        return [sweep, *([self.by_bucket(banded, {"score.sum": scores})] if self.cluster else [])]
+
+    def pending_aggregations(self, binning: Binning, *, whole_table: bool) -> list[Aggregation]:
+        if self._scores:
+            return [self._class_sweep("pending", model, {}, binning, whole_table) for model in self._scores]
+        return [self._by_class("pending", model, [predicted]) for model, predicted in self._predicted.items()]
 
     def classes(self, scanned: Sequence[Scanned]) -> Classes:
         if self._names:

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from sparkeval.core.cells import Array
+from sparkeval.core.cells import Array, Cells
 from sparkeval.core.measurer import Columns
 from sparkeval.core.plan import BY_BUCKET
 from sparkeval.core.state import State
@@ -66,6 +66,12 @@ class MultilabelMeasurer(ByClassMeasurer):
     def series(self) -> Series | None:
         cells = self.state.tables.get("sweep")
         return None if cells is None else self.series_of(cells, "probability")
+
+    def class_cells(self, role: str) -> list[Cells]:
+        # A pending row's cells know of one set of labels alone, the predicted one, so it has the first bit.
+        bits = {"classes": _ACTUAL} if role == "actual" else {"classes": _PREDICTED, "pending": 1}
+        tables = self.state.tables
+        return [tables[name].take(tables[name]["holders"] & bit > 0) for name, bit in bits.items() if name in tables]
 
     def confusion(self) -> Columns | None:
         return None

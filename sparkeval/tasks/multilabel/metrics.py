@@ -134,7 +134,7 @@ def _over_classes(name: str, title: str, how: str) -> Metric:
     return Metric(f"{name}_{how}", f"{title} ({how})", compute, "maximize")
 
 
-def _mistakes(row: Any) -> Expr:
+def mistakes(row: Any) -> Expr:
     count: Expr = row.actual + row.predicted - row.hits * 2
     return count
 
@@ -146,11 +146,11 @@ def _for_each_class(state: MultilabelMeasurer) -> float:
 def _hamming_loss() -> Metric:
     """The classes may be known only after the scan, so the sums are of each row's mistakes."""
 
-    def share(state: MultilabelMeasurer, mistakes: Estimate) -> Estimate:
+    def share(state: MultilabelMeasurer, mean: Estimate) -> Estimate:
         scale = _for_each_class(state)
-        return mistakes.through(lambda count: np.minimum(count * scale, 1), scale)._replace(why="no row has a label")
+        return mean.through(lambda count: np.minimum(count * scale, 1), scale)._replace(why="no row has a label")
 
-    metric = mean_metric("hamming_loss", _mistakes, title="Hamming loss", direction="minimize", least=0)
+    metric = mean_metric("hamming_loss", mistakes, title="Hamming loss", direction="minimize", least=0)
     paired = metric.paired and metric.paired.scaled(lambda state, *_: _for_each_class(state))
     return replace(metric.amended(share), paired=paired)
 
@@ -163,7 +163,7 @@ def _averages() -> Iterator[Metric]:
 
 
 OF_PREDICTIONS = (
-    share_metric("exact_match", lambda row: f.equal(_mistakes(row), 0), title="Exact match", direction="maximize"),
+    share_metric("exact_match", lambda row: f.equal(mistakes(row), 0), title="Exact match", direction="maximize"),
     _hamming_loss(),
     *_averages(),
     *(_of_class(name, title) for name, (title, _) in _RATIOS.items()),

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from sparkeval.core import fields as read
+from sparkeval.core import monitoring
 from sparkeval.core.fields import Label, setting
-from sparkeval.core.metric import Metric
+from sparkeval.core.metric import Loss, Metric
 from sparkeval.core.state import State
 from sparkeval.core.task import Holds
 from sparkeval.errors import SettingsError, check_same, few_listed
@@ -89,7 +90,10 @@ class Multilabel(Classification):
         read_classes, "the label values, in order", None, repeats=True, may_differ=True
     )
     threshold: float = setting(
-        read.number("from 0 to 1", lambda value: 0 <= value <= 1), "the least probability that predicts a class", 0.5
+        read.number("from 0 to 1", lambda value: 0 <= value <= 1),
+        "the least probability that predicts a class",
+        0.5,
+        defines=True,
     )
 
     def _by_model(self, given: Any, classes: Iterable[Any]) -> dict[str | None, Given]:
@@ -158,6 +162,14 @@ class Multilabel(Classification):
 
     def built_in(self) -> Iterable[Metric]:
         return *metrics.OF_PREDICTIONS, *(metrics.OF_SCORES if self.probabilities else ())
+
+    @property
+    def monitored(self) -> tuple[str, ...]:
+        return (*(monitoring.SCORE_DRIFT if self.probabilities else monitoring.BINNED_DRIFT), monitoring.LABEL_DRIFT)
+
+    @property
+    def loss(self) -> Loss:
+        return Loss("Wrong labels in a row", metrics.mistakes)
 
     def aligned(self, states: Sequence[State]) -> Sequence[State]:
         """Macro averages and Hamming loss rest on the classes, so those that are not just found must agree."""

@@ -13,10 +13,10 @@ from sparkeval.core import queries as q
 from sparkeval.core.binning import Binning
 from sparkeval.core.bound import BoundTask, finite, named, not_missing
 from sparkeval.core.expr import Column, Expr
+from sparkeval.core.lists import as_list
 from sparkeval.core.plan import Aggregation, Check, Code
 from sparkeval.core.schema import LABELS, LISTS, NUMBERS, Schema, require
 from sparkeval.errors import SettingsError
-from sparkeval.tasks.classification.lists import as_list
 from sparkeval.tasks.ranking.query import GAINS, MAX_RELEVANCE, Query
 
 if TYPE_CHECKING:
@@ -100,12 +100,20 @@ class BoundRanking(BoundTask):
     def _check_constant_columns(self) -> None:
         settings = self.settings
         given = [("slice", name) for cross in settings.slices for name in cross]
+        given += [("searched column", name) for name in settings.search]
         given += [(role, name) for role in ("weight", "cluster") if (name := getattr(settings, role))]
         for role, name in dict.fromkeys(given):
-            column: Column = self.schema.find("slices" if role == "slice" else role, name).column
+            column: Column = self.schema.find(
+                {"slice": "slices", "searched column": "search"}.get(role, role), name
+            ).column
             reason = f"{named(role, column)} differs between the rows of one query"
             advice = f"A query is scored as a whole, so its {role} must be the same in all of its rows."
             self.checks.append(Check(q.varies(column), 0, 0, reason, advice, "fatal"))
+
+    def pending_check(self) -> Check:
+        """One pending item makes its query pending."""
+        check = super().pending_check()
+        return check._replace(value=q.in_any_item(1 - check.value), low=0, high=0) if self.task.query else check
 
     def task_aggregations(self, binning: Binning, *, whole_table: bool) -> list[Aggregation]:
         return [

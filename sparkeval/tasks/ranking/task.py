@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sparkeval.core import fields as read
 from sparkeval.core.expr import Expr
 from sparkeval.core.fields import Columns, setting
-from sparkeval.core.metric import Metric
+from sparkeval.core.metric import Loss, Metric
 from sparkeval.core.task import Holds, Task, column, model_columns
 from sparkeval.core.user_metrics import Ratio, UserMetric
 from sparkeval.errors import SettingsError
@@ -89,14 +89,15 @@ class Ranking(Task):
     k: Sequence[int] = setting(
         read.several(read.whole(1)), "the lengths at which to cut each list", (10,), repeats=True
     )
-    gain: str = setting(read.one_of(*GAINS), "linear, or exponential for 2 ** relevance - 1", "linear")
+    gain: str = setting(read.one_of(*GAINS), "linear, or exponential for 2 ** relevance - 1", "linear", defines=True)
     no_relevant: str | int = setting(
-        _read_no_relevant, "skip a query with no relevant item, or score it 0 or 1", "skip"
+        _read_no_relevant, "skip a query with no relevant item, or score it 0 or 1", "skip", defines=True
     )
     ap_denominator: str = setting(
         read.one_of("min", "relevant"),
         "min or relevant: what MAP at k divides by, min(k, relevant items) or all",
         "min",
+        defines=True,
     )
 
     def check(self) -> None:
@@ -139,6 +140,12 @@ class Ranking(Task):
     def lead(self, inputs: Any) -> Expr:
         """A query's value of the first headline."""
         return self.filled(lambda query: query.ndcg(self.k[0] if self.k else None), inputs)
+
+    @property
+    def loss(self) -> Loss:
+        return Loss(
+            f"1 - {self.catalogue[self.headlines[0]].title}", lambda query: 1 - self.lead(query), self.is_scored
+        )
 
     def charts(self) -> Mapping[str, Drawing]:
         return report.CHARTS

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from sparkeval.core import expr as f
 from sparkeval.core.aggregators import extremes
-from sparkeval.core.binning import Binning, signed_log
+from sparkeval.core.binning import SLICE_BINS, Binning
 from sparkeval.core.bound import LARGEST, BoundTask
 from sparkeval.core.plan import Aggregation, Code
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # The middle of such a bin is within 0.9% of every error in it.
 _ERROR_BINS = 64
-_PREDICTION_BINS = 64
+_PREDICTION_BINS = 512
 _TINY = 1e-300
 
 
@@ -37,9 +37,16 @@ class BoundRegression(BoundTask):
                 tables.append(
                     self.sweep("errors", abs(error), bin, self.sums(), model=model, codes={"under": Code(error < 0, 2)})
                 )
-            if whole_table:
-                bin = f.floor(signed_log(row.prediction, 1e-9) * _PREDICTION_BINS)
-                values = {"prediction": row.prediction, "error": error, "mae": abs(error), "mse": f.square(error)}
-                kept = self.sums({**values, **extremes({"prediction": row.prediction})})
-                tables.append(Aggregation("residuals", kept, model, bin=bin))
+            tables.append(self._predictions("residuals" if whole_table else "predictions", model, binning, whole_table))
         return tables
+
+    def pending_aggregations(self, binning: Binning, *, whole_table: bool) -> list[Aggregation]:
+        return [self._predictions("pending", model, binning, whole_table) for model in self.inputs]
+
+    def _predictions(self, name: str, model: str | None, binning: Binning, whole_table: bool) -> Aggregation:
+        """Cells by the size of the prediction, for drift. Those of the residuals also sum its errors, for charts."""
+        row = self.inputs[model]
+        error = row.prediction - row.label
+        errors = {"prediction": row.prediction, "error": error, "mae": abs(error), "mse": f.square(error)}
+        bin = binning.bin(row.prediction, "raw", model, _PREDICTION_BINS if whole_table else SLICE_BINS)
+        return self.sweep(name, row.prediction, bin, self.sample(errors if name == "residuals" else {}), model=model)

@@ -7,16 +7,20 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from sparkeval.core.cells import Array
+from sparkeval.core.binning import Binning
+from sparkeval.core.cells import Array, Cells
 from sparkeval.core.measurer import Columns, Derived, Measurer
+from sparkeval.core.monitoring import SCORE_DRIFT
 from sparkeval.stats.estimates import Estimate, ratio
 from sparkeval.stats.histograms import histogram
 from sparkeval.stats.quantiles import error_quantiles
 
 if TYPE_CHECKING:
+    from sparkeval.settings import Settings
     from sparkeval.tasks.regression.task import Regression
 
 _MAX_BANDS = 50
+_MAX_CELL_SHARE, _FINEST = 0.02, 256
 
 
 class RegressionMeasurer(Measurer):
@@ -62,6 +66,22 @@ class RegressionMeasurer(Measurer):
         """Spark's weighted covariance loses digits to a label with a large offset."""
         return False
 
+    def score_cells(self) -> list[Cells]:
+        return [self.state.tables[name] for name in ("residuals", "predictions") if name in self.state.tables]
+
+    def refined(self, binning: Binning, settings: Settings) -> Binning | None:
+        """Predictions that lie close together for their size share a few cells, which matters if drift is gated."""
+        if binning.fineness >= _FINEST or not any(gate.condition.metric in SCORE_DRIFT for gate in settings.gates):
+            return None
+        tables = [*self.score_cells(), *filter(None, [self.state.tables.get("pending")])]
+        rows = self.rows + self.sizes["rows_pending"]
+        is_crowded = (
+            np.less(*cells.range("score"))
+            & (cells["rows"] > np.maximum(rows * _MAX_CELL_SHARE, np.sqrt(rows))[cells["group"]])
+            for cells in tables
+        )
+        return binning._replace(fineness=binning.fineness * 16) if any(map(np.any, is_crowded)) else None
+
     def table(self, name: str) -> Columns | None:
         if name == "distribution":
             cells = self.state.tables["errors"]
@@ -74,6 +94,7 @@ class RegressionMeasurer(Measurer):
         """Rows in bands of about equal weight, by the size of their prediction."""
         if not len(cells := self.state.tables["residuals"]):
             return None
+        cells = cells.take(np.lexsort((cells["min_score"], cells["group"])))
         total = self.state.sum_by_group(cells, cells["weight"])
         reached = np.cumsum(cells["weight"] / total[cells["group"]])
         bands = np.clip(self.state.sum_by_group(cells, cells["rows"])[cells["group"]] // 10, 10, _MAX_BANDS)
@@ -81,8 +102,8 @@ class RegressionMeasurer(Measurer):
         joined = cells.keyed(group=cells["group"], band=band).regroup()
         mean = {name: joined[name] / joined["weight"] for name in ("prediction", "error", "mae", "mse")}
         return {name: joined[name] for name in ("group", "rows", "weight")} | {
-            "prediction_low": joined["min_prediction"],
-            "prediction_high": joined["max_prediction"],
+            "prediction_low": joined["min_score"],
+            "prediction_high": joined["max_score"],
             "mean_prediction": mean["prediction"],
             "mean_label": mean["prediction"] - mean["error"],
             "bias": mean["error"],

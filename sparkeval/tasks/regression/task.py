@@ -7,6 +7,7 @@ from typing import Any
 from sparkeval.core import fields as read
 from sparkeval.core.fields import Columns, setting
 from sparkeval.core.metric import Metric
+from sparkeval.core.monitoring import SCORE_DRIFT
 from sparkeval.core.state import State
 from sparkeval.core.task import Task, model_columns
 from sparkeval.report.figures import Drawing
@@ -57,6 +58,10 @@ class Regression(Task):
 
     def built_in(self) -> Iterable[Metric]:
         return *metrics.METRICS, *map(metrics.error_quantile, self.error_quantiles)
+
+    @property
+    def monitored(self) -> tuple[str, ...]:
+        return SCORE_DRIFT
 
     def meaning(self, state: State) -> dict[str, Any]:
         return super().meaning(state) | {"error_quantiles": bool(self.error_quantiles)}

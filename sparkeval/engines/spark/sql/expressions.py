@@ -84,7 +84,7 @@ def _read(expr: Expr, name_of: Mapping[Column, str]) -> str:
         case "number":
             return f"double({name})"
         case "present":
-            return f"IF({name} IS NULL, 0D, 1D)"
+            return f"IF({name} IS NULL{f' OR isnan({name})' if column.kind == 'float' else ''}, 0D, 1D)"
         case "among":
             found = _comparisons(column, name, dict.fromkeys(details[0], 1.0))
             return f"IF({' OR '.join(f'{own} IN ({_literals(codes)})' for own, codes in found) or 'false'}, 1D, 0D)"

@@ -89,6 +89,9 @@ class _Items:
         for number, check in self._stage.checks:
             if check.value.op == "beside_invalid":
                 later.append(f"WHEN max(own) OVER ({self._query}) > 0 THEN {number}")
+            elif check.value.op == "in_any_item":
+                condition = rendered(check.value.operands[0], self._stage)
+                of_row.append(f"WHEN max({condition}) OVER ({self._query}) > 0 THEN {number}")
             elif check.value.op == "varies":
                 name = self._names[q.column_of(check.value.operands[0])]
                 least, most, present, rows = (
