@@ -23,8 +23,8 @@ from sparkeval.engines.kernel.loop_source import (
 _DIRECTORY = "directory_at, directory_bits, keys_at"
 _PARAMETERS = f", {_DIRECTORY}, cells_at, page_bits, pages_at, capacity, box_at, steps_left"
 _ROWS_FETCHED_AHEAD = 24
-# So many rows, and up to so many of their fields, are turned in vector registers and merged at once.
-# That does not repay in a cell that has no more fields.
+# A tile is this many rows of up to this many adjacent fields. It is transposed in vector registers, so that one
+# instruction updates a row's fields. That is no faster for a cell with this many fields or fewer.
 _TILE = 4
 
 
@@ -131,38 +131,60 @@ class _CellWriter(Writer):
         return [*lines, *merges]
 
     def scattering(self) -> list[str]:
-        table, slots = self._table, self.scratch("int64", BLOCK_ROWS + _ROWS_FETCHED_AHEAD)
+        """A block's statements for a table with keys: compute each row's terms, find its cell, and update that."""
+        slots = self.scratch("int64", BLOCK_ROWS + _ROWS_FETCHED_AHEAD)
+        words = self._key_words()
+        self._place_in_box(words, slots)
+        updating = self._updating(slots)
+        self.setup += under(f"for i in range({BLOCK_ROWS + _ROWS_FETCHED_AHEAD})", [f"{slots}[i] = 0"])
+        search = under("if outside", self._searching(words, slots))
+        return ["outside = 0", *each_row(self._arithmetic), *search, *updating]
+
+    def _key_words(self) -> list[str]:
+        """Each row's key as 64-bit integers: one for each dimension and exact value, and last the table's `key`."""
+        table = self._table
         words = [f"{'np.int64' if key.op == 'raw' else 'whole'}({self._value(key)})" for key in table.dimensions]
         # Adding zero turns -0.0 into 0.0.
         words += [f"bits_of({self._value(key)} + 0.0)" for key in table.exact.values()]
         words.append(f"whole({self._value(f.constant(0) if table.key is None else table.key)})")
-        words = [self._staged(word, "int64") for word in words]
-        self._place_in_box(words, slots)
-        keeping, centring, moments = self._moments("at")
-        updates = [*(under("if cells[at] == 0.0", keeping) if keeping else []), *centring]
-        updates += [self._merging(name, term, "at") for name, term in moments.items()]
-        tiles, is_narrow = [], len(self._fields) <= _TILE
+        return [self._staged(word, "int64") for word in words]
+
+    def _updating(self, slots: str) -> list[str]:
+        """The loop that merges a block's rows into their cells. The array `slots` says where each row's cell is."""
+        table, tiles = self._table, []
+        by_row = [f"at = {slots}[i]", *self._moment_updates()]
         for reduction in ("sum", "min"):
-            names = [name for name in self._fields if name in self._terms and self._fields[name] == reduction]
-            # The count of rows tells the moments which row is a cell's first, so it cannot wait for a tile.
-            while names and (is_narrow or len(names) % 2 or (moments and names[0] == "rows")):
-                name = names.pop(0)
-                updates.append(self._merging(name, "1.0" if name == "rows" else self._staged(self._terms[name]), "at"))
-            for first in range(0, len(names), _TILE):
-                arrays = ", ".join(
-                    self._staged(self._terms[name]).removesuffix("[i]") for name in names[first:][:_TILE]
-                )
-                tiles.append(f"tile_{reduction}(cells, {slots}, first, {self._offsets[names[first]]}, ({arrays}))")
+            untiled, tiled = self._split_for_tiles(reduction)
+            by_row += map(self._row_update, untiled)
+            tiles += [self._tile_update(tiled[start : start + _TILE], slots) for start in range(0, len(tiled), _TILE)]
         if table.per_class or (table.dimensions and table.bin is not None):
-            updates.append(f"prefetch(cells, {slots}[i + {_ROWS_FETCHED_AHEAD}])")
-        self.setup += under(f"for i in range({BLOCK_ROWS + _ROWS_FETCHED_AHEAD})", [f"{slots}[i] = 0"])
-        # Whatever lies past the last row of a tile goes to page 0.
-        padding = under(f"for i in range(size, size + {_TILE})", [f"{slots}[i] = 0"])
-        rows = under(f"for step_in_tile in range({_TILE})", ["i = first + step_in_tile", f"at = {slots}[i]", *updates])
-        updating = under(f"for first in range(0, size, {_TILE})", [*rows, *tiles])
-        updating = [*padding, *updating] if tiles else each_row([f"at = {slots}[i]", *updates])
-        search = under("if outside", self._searching(words, slots))
-        return ["outside = 0", *each_row(self._arithmetic), *search, *updating]
+            # Such a table has too many cells for the processor's cache.
+            by_row.append(f"prefetch(cells, {slots}[i + {_ROWS_FETCHED_AHEAD}])")
+        return _in_tiles(by_row, tiles, slots) if tiles else each_row(by_row)
+
+    def _moment_updates(self) -> list[str]:
+        keeping, centring, terms = self._moments("at")
+        merges = [self._merging(name, term, "at") for name, term in terms.items()]
+        return [*(under("if cells[at] == 0.0", keeping) if keeping else []), *centring, *merges]
+
+    def _split_for_tiles(self, reduction: str) -> tuple[list[str], list[str]]:
+        """The fields with that reduction, moments aside: those to update row by row, and those to update in tiles."""
+        names = [name for name in self._fields if name in self._terms and self._fields[name] == reduction]
+        if len(self._fields) <= _TILE:
+            return names, []
+        # The count of rows tells the moments which row is a cell's first, so it cannot wait for a tile.
+        untiled = 1 if self._table.moments and "rows" in names else 0
+        # A tile takes fields in pairs.
+        untiled += (len(names) - untiled) % 2
+        return names[:untiled], names[untiled:]
+
+    def _row_update(self, name: str) -> str:
+        return self._merging(name, "1.0" if name == "rows" else self._staged(self._terms[name]), "at")
+
+    def _tile_update(self, names: Sequence[str], slots: str) -> str:
+        """The call that merges these adjacent fields of the tile that starts at row `first`."""
+        arrays = ", ".join(self._staged(self._terms[name]).removesuffix("[i]") for name in names)
+        return f"tile_{self._fields[names[0]]}(cells, {slots}, first, {self._offsets[names[0]]}, ({arrays}))"
 
     def _place_in_box(self, words: Sequence[str], slots: str) -> None:
         """Works out each row's cell as if it were in the box. Invalid rows go to page 0, which nothing reads."""
@@ -202,3 +224,11 @@ class _CellWriter(Writer):
             f"prefetch(cells, {slots}[i])",
         ]
         return [*under("if directory_bits > 16", fetching), *each_row(under("if valid[start + i]", finding))]
+
+
+def _in_tiles(by_row: Sequence[str], tiles: Sequence[str], slots: str) -> list[str]:
+    """A loop over a block's tiles, which runs `by_row` for each row of a tile and then `tiles` for all of them."""
+    # The last tile may reach past the last row. Whatever lies there goes to page 0.
+    padding = under(f"for i in range(size, size + {_TILE})", [f"{slots}[i] = 0"])
+    rows = under(f"for step_in_tile in range({_TILE})", ["i = first + step_in_tile", *by_row])
+    return [*padding, *under(f"for first in range(0, size, {_TILE})", [*rows, *tiles])]
