@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
@@ -17,7 +15,7 @@ from sparkeval.core.plan import Plan
 from sparkeval.engines.arrow import ArrowEngine, KernelEngine
 from sparkeval.engines.kernel.columns import Batch
 from sparkeval.engines.kernel.reader import Reader, reader_of
-from sparkeval.engines.local import LocalEngine
+from sparkeval.engines.local import LocalEngine, map_shares
 from sparkeval.engines.queries import lists, partitioning
 from sparkeval.engines.queries.partitioning import Partition
 from sparkeval.engines.queries.stage import Stage
@@ -75,16 +73,12 @@ class _PartitionReader(NamedTuple):
 
 
 def _partitions(stage: Stage, dataset: Dataset, reader: Reader) -> list[Partition]:
-    shares, ended = dataset.shares(min(dataset.size // _THREAD_BYTES + 1, pa.cpu_count())), threading.Event()
+    """Hashes all the rows into partitions by their query, on a thread for each share of the dataset."""
+    shares = dataset.shares(min(dataset.size // _THREAD_BYTES + 1, pa.cpu_count()))
 
-    def partitioned(share: Sequence[Fragment]) -> list[Partition]:
-        batches = takewhile(lambda _: not ended.is_set(), reader.batches(share))
+    def partitioned(batches: Iterator[Batch]) -> list[Partition]:
         return partitioning.partitioned(stage, partitioning.item_rows(stage, batches))
 
     with ThreadPoolExecutor(len(shares)) as pool:
-        try:
-            wait(by_share := [pool.submit(partitioned, share) for share in shares], return_when=FIRST_EXCEPTION)
-        finally:
-            ended.set()
-    parts = zip(*(own.result() for own in by_share), strict=True)
-    return [Partition([piece for part in alike for piece in part.pieces]) for alike in parts]
+        by_share = map_shares(pool, partitioned, reader, shares)
+    return [Partition([piece for part in parts for piece in part.pieces]) for parts in zip(*by_share, strict=True)]
