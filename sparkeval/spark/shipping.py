@@ -19,7 +19,8 @@ from sparkeval.spark.interop import is_connect
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-Stage = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
+# What `DataFrame.mapInArrow` takes.
+BatchFunction = Callable[[Iterable[pa.RecordBatch]], Iterator[pa.RecordBatch]]
 _PACKAGE = __name__.partition(".")[0]
 _PICKLING = threading.Lock()
 _MB = 2**20
@@ -58,7 +59,7 @@ def _code(definitions: tuple[Any, ...]) -> bytes:
             library.unregister_pickle_by_value(sys.modules[_PACKAGE])
 
 
-def shipped(stage: Stage) -> Stage:
+def shipped(stage: BatchFunction) -> BatchFunction:
     """The stage's arguments are pickled apart from our classes and functions, to which they refer by number."""
     numbers: dict[Any, int] = {}
 
@@ -77,7 +78,7 @@ def shipped(stage: Stage) -> Stage:
             def persistent_load(self, number: int) -> Any:
                 return definitions[number]
 
-        loaded: Stage = Unpickler(io.BytesIO(call)).load()
+        loaded: BatchFunction = Unpickler(io.BytesIO(call)).load()
         return loaded(batches)
 
     return run

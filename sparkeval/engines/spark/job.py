@@ -15,7 +15,7 @@ from sparkeval.engines.kernel.stages import Packet
 from sparkeval.errors import DataError
 from sparkeval.sources.source import NeedsSpark
 from sparkeval.spark.interop import spark_errors, spark_message
-from sparkeval.spark.shipping import Stage, shipped
+from sparkeval.spark.shipping import BatchFunction, shipped
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -45,7 +45,7 @@ class Job(NamedTuple):
     def of_unknown_size(cls, plan: Plan) -> Job:
         return cls(plan, None, _MAX_BUCKETS // 4)
 
-    def packets(self, rows: DataFrame, tally: Stage) -> DataFrame:
+    def packets(self, rows: DataFrame, tally: BatchFunction) -> DataFrame:
         packets = rows.mapInArrow(shipped(tally), stages.PACKET_SCHEMA)
         if self.buckets == 1:
             return packets

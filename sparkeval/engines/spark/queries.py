@@ -14,13 +14,12 @@ from sparkeval.engines.kernel.stages import Packet
 from sparkeval.engines.queries import lists, partitioning
 from sparkeval.engines.queries.stage import Stage
 from sparkeval.engines.spark.inputs import input_names, plan_inputs
-from sparkeval.engines.spark.job import Job, failing_over
+from sparkeval.engines.spark.job import Job
 from sparkeval.engines.spark.sizing import size_of
 from sparkeval.engines.spark.sql.items import item_rows
+from sparkeval.engines.spark.streamed import run_streamed
 from sparkeval.sources.fragments import batch_rows
 from sparkeval.sources.source import Source
-from sparkeval.spark.batching import batched_by_rows
-from sparkeval.spark.interop import to_arrow
 from sparkeval.spark.shipping import task_count
 
 # Ranking a row is about this many times the work of tallying one.
@@ -43,13 +42,7 @@ def packets(source: Source, stage: Stage, plan: Plan) -> list[Packet]:
     else:
         rows = plan_inputs(source.frame, stage.source)
         rows = rows.coalesce(job.tasks) if job.tasks else rows
-    with failing_over("the kernel could not run on the executors"):
-        cells = job.packets(rows, partial(_tallying, stage, plan, job.buckets))
-        # The settings of batches also reach the DataFrame's own Python functions, which may rely on them.
-        if size.runs_python or size.is_small:
-            return job.merged(to_arrow(cells))
-        with batched_by_rows(cells, _batch_rows(stage)) as quicker:
-            return job.merged(to_arrow(quicker))
+    return run_streamed(job, rows, partial(_tallying, stage, plan, job.buckets), size, _batch_rows(stage))
 
 
 def _tallying(stage: Stage, plan: Plan, buckets: int, rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -22,6 +22,7 @@ from sparkeval.sources.fragments import batch_rows
 from sparkeval.sources.source import Source
 from sparkeval.spark.batching import batched_by_rows
 from sparkeval.spark.interop import is_connect, to_arrow
+from sparkeval.spark.shipping import BatchFunction
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -42,15 +43,10 @@ class StreamedEngine(KernelEngine):
         return self.run_kernel(plan, partial(self._packets, source))
 
     def _packets(self, source: Source, plan: Plan) -> list[Packet]:
-        size = self._size
         rows, job = self._job(plan_inputs(source.frame, plan), plan, source.known_rows)
-        with failing_over("the kernel could not run on the executors"):
-            packets = job.packets(rows, partial(_tallying, plan, job.buckets))
-            # The settings of batches also reach the DataFrame's own Python functions, which may rely on them.
-            if size.runs_python or size.is_small:
-                return job.merged(to_arrow(packets))
-            with batched_by_rows(packets, batch_rows(plan.vector_length)) as quicker:
-                return job.merged(to_arrow(quicker))
+        return run_streamed(
+            job, rows, partial(_tallying, plan, job.buckets), self._size, batch_rows(plan.vector_length)
+        )
 
     def _job(self, rows: DataFrame, plan: Plan, known_rows: int | None) -> tuple[DataFrame, Job]:
         """With the rows in fewer partitions, where that takes no core from the work of computing them."""
@@ -66,6 +62,17 @@ class StreamedEngine(KernelEngine):
             tasks = cores * math.ceil(size.input_bytes / (cores * _MAX_TASK_BYTES))
             rows = rows.coalesce(tasks)
         return rows, Job.of(plan, tasks, size.input_bytes, known_rows)
+
+
+def run_streamed(job: Job, rows: DataFrame, tally: BatchFunction, size: Size, max_batch_rows: int) -> list[Packet]:
+    """Runs `tally` on the rows inside Spark's tasks, and returns the merged cells. Raises NeedsSpark if that fails."""
+    with failing_over("the kernel could not run on the executors"):
+        packets = job.packets(rows, tally)
+        # Batch sizes also apply to the DataFrame's own Python functions, which may rely on the caller's settings.
+        if size.runs_python or size.is_small:
+            return job.merged(to_arrow(packets))
+        with batched_by_rows(packets, max_batch_rows) as quicker:
+            return job.merged(to_arrow(quicker))
 
 
 def _tallying(plan: Plan, buckets: int, rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
