@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from sparkeval.core.expr import Column, Step
 from sparkeval.engines.kernel.columns import spelt_numbers
-from sparkeval.engines.kernel.lists import elements, lists_of
+from sparkeval.engines.kernel.lists import elements, list_starts, lists_of, rows_of_elements
 from sparkeval.engines.spark.sql.expressions import literal, spelt_number
 from sparkeval.sources.arrow_types import is_list
 
@@ -47,7 +47,7 @@ def values_after(step: Step, array: pa.Array) -> pa.Array:
         return _lists(array.cast(pa.string()))
     if step == "first":
         values, lengths = elements(array)
-        return values.take(pa.array(np.cumsum(lengths) - lengths, mask=lengths == 0))
+        return values.take(pa.array(list_starts(lengths), mask=lengths == 0))
     convert: Callable[[pa.Array], pa.Array] = _text if step == "text" else spelt_numbers
     if not is_list(array.type):
         return convert(array)
@@ -74,7 +74,7 @@ def _lists(text: pa.Array) -> pa.Array:
     ended = pc.if_else(pc.match_substring_regex(inside, _NOT_WHOLE_NUMBERS), labels, numbers)
     pieces, lengths = elements(pc.split_pattern(ended, _END))
     is_kept = pc.not_equal(pieces, "")
-    rows = np.repeat(np.arange(len(text)), lengths)[is_kept.to_numpy(zero_copy_only=False)]
+    rows = rows_of_elements(lengths)[is_kept.to_numpy(zero_copy_only=False)]
     return lists_of(pieces.filter(is_kept), np.bincount(rows, minlength=len(text)), inside.is_null())
 
 

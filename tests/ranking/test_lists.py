@@ -1,6 +1,7 @@
 """Ranking from a row for each query."""
 
 import json
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -114,6 +115,11 @@ def test_arrays_of_any_ids_in_small_pieces(seed, kinds, ap_denominator):
         patch.setattr(lists, "_IDS", 50)
         result = evaluate_in_memory(table, task)
     assert_matches(result, expected([dict.fromkeys(row, 1) for row in judged], ranked["p"], task))
+
+
+def test_a_decimal_id_matches_the_text_that_spells_it():
+    # pyarrow's own cast of this decimal gives 0.35000000000000003.
+    assert evaluate_in_memory({"y": [[Decimal("0.35")]], "p": [["0.35"]]}, TASK)["mrr"] == 1
 
 
 def test_both_forms_give_the_same_values_and_intervals():

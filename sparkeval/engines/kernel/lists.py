@@ -21,6 +21,16 @@ def elements(lists: pa.Array) -> tuple[pa.Array, Array]:
     return values, lengths.astype(np.intp)
 
 
+def rows_of_elements(lengths: Array) -> Array:
+    """The row that each element belongs to: lengths [2, 0, 1] give [0, 0, 2]."""
+    return np.repeat(np.arange(len(lengths)), lengths)
+
+
+def list_starts(lengths: Array) -> Array:
+    """Where each row's elements start: lengths [2, 0, 1] give [0, 2, 2]."""
+    return np.asarray(np.cumsum(lengths) - lengths)
+
+
 def lists_of(values: pa.Array, lengths: Array, is_null: pa.Array) -> pa.Array:
     is_null = np.append(is_null.to_numpy(zero_copy_only=False), False)
     return pa.ListArray.from_arrays(pa.array(np.append(0, np.cumsum(lengths)), pa.int32(), mask=is_null), values)
@@ -72,17 +82,17 @@ def _rises(lists: pa.Array) -> Array:
 def _power_sum(lists: pa.Array, power: int) -> Array:
     values, lengths = elements(lists)
     terms = _doubles(values) ** power
-    return np.bincount(np.repeat(np.arange(len(lengths)), lengths), terms, len(lengths)).astype(float, copy=False)
+    return np.bincount(rows_of_elements(lengths), terms, len(lengths)).astype(float, copy=False)
 
 
 def _position(lists: pa.Array, wanted: pa.Array) -> Array:
     values, lengths = elements(lists)
     values, wanted = _alike([values, wanted.dictionary_decode() if pa.types.is_dictionary(wanted.type) else wanted])
-    rows = np.repeat(np.arange(len(lengths)), lengths)
+    rows = rows_of_elements(lengths)
     found = np.flatnonzero(pc.equal(values, wanted.take(rows)).fill_null(False).to_numpy(zero_copy_only=False))
     found = found[starts_of_runs(rows[found])]
     positions, rows = np.full(len(lengths), -1.0), rows[found]
-    positions[rows] = found - (np.cumsum(lengths) - lengths)[rows]
+    positions[rows] = found - list_starts(lengths)[rows]
     return positions
 
 
@@ -90,7 +100,7 @@ def at_positions(lists: pa.Array, positions: Array) -> Array:
     """0 where a list has no such element."""
     values, lengths = elements(lists)
     rows, found = np.flatnonzero((positions >= 0) & (positions < lengths)), np.zeros(len(lengths))
-    found[rows] = _doubles(values.take((np.cumsum(lengths) - lengths + positions.astype(np.intp))[rows]))
+    found[rows] = _doubles(values.take((list_starts(lengths) + positions.astype(np.intp))[rows]))
     return found
 
 

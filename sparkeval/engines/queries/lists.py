@@ -16,6 +16,7 @@ from sparkeval.core.expr import Column, Expr
 from sparkeval.core.queries import column_of
 from sparkeval.engines.derivations import values_after
 from sparkeval.engines.kernel.columns import Batch, filled, map_entries
+from sparkeval.engines.kernel.lists import elements, list_starts, rows_of_elements
 from sparkeval.engines.queries import places
 from sparkeval.engines.queries.items import numbered
 from sparkeval.engines.queries.stage import Stage
@@ -61,13 +62,13 @@ class _Entries(NamedTuple):
 
     @classmethod
     def of(cls, column: Column, lists: pa.Array) -> _Entries:
-        ids, lengths = lists.flatten(), _lengths(lists)
+        ids, lengths = elements(lists)
         relevance = np.ones(len(ids))
         if column.kind == "map":
             ids, values = ids.flatten()
             relevance = Batch({column: values}, len(values)).read(f.number(column))
         ids = ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids
-        return cls(ids, np.repeat(np.arange(len(lists)), lengths), relevance, np.cumsum(lengths) - lengths)
+        return cls(ids, rows_of_elements(lengths), relevance, list_starts(lengths))
 
 
 def _as_text(ids: pa.Array) -> pa.Array:
