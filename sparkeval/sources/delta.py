@@ -18,10 +18,10 @@ from sparkeval.settings import Settings
 from sparkeval.sources.arrow_types import SPARK_SCHEMA_KEY, nearest_spark_schema
 from sparkeval.sources.datasets import dataset_source
 from sparkeval.sources.deletion_vectors import DeletionVector
-from sparkeval.sources.delta_files import DeltaLayout
+from sparkeval.sources.delta_files import DeltaLayout, is_outside_table
 from sparkeval.sources.fragments import StoredFile, used_parts
 from sparkeval.sources.listing import DataFile, Location
-from sparkeval.sources.locations import LOCAL, deltalake_uri, split_url, without_credentials
+from sparkeval.sources.locations import LOCAL, deltalake_uri, without_credentials
 from sparkeval.sources.parquet import check_footers
 from sparkeval.sources.partitions import prune
 from sparkeval.sources.references import referenced_columns
@@ -171,7 +171,7 @@ def _live_files(
     deletions, files, counts = _deletion_vectors(table, actions, path, description), [], []
     for at in sorted((set(range(len(entries))) if kept is None else kept) - _outside(actions, ranges)):
         name, size, count = entries[at].values()
-        if name.startswith("/") or split_url(name)[0]:
+        if is_outside_table(name):
             raise DataError(f"The Delta table {description} is a shallow clone, which takes a Spark with Delta Lake.")
         files.append(StoredFile(f"{path}/{unquote(name)}", size, partitions[at], deletions[at]))
         counts.append(count)

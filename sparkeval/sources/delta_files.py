@@ -13,6 +13,7 @@ from sparkeval.errors import listed
 from sparkeval.sources.arrow_types import is_ml_vector, nearest_spark_type
 from sparkeval.sources.derived import DerivedFragment
 from sparkeval.sources.fragments import FileFragment, StoredFile
+from sparkeval.sources.locations import split_url
 from sparkeval.sources.source import NeedsSpark
 from sparkeval.sources.sql.ranges import Range
 from sparkeval.sources.sql.terms import Term
@@ -81,6 +82,11 @@ class DeltaLayout(NamedTuple):
             DerivedFragment(file.fragment(filesystem, stored, ranges, may_lack_columns=may_lack), renamed)
             for file in files
         ]
+
+
+def is_outside_table(logged_path: str) -> bool:
+    """Whether the log names a file by an absolute path or URL, as a shallow clone's does."""
+    return logged_path.startswith("/") or bool(split_url(logged_path)[0])
 
 
 def _mapped(

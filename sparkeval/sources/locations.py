@@ -18,6 +18,8 @@ _PYARROW_SCHEMES = dict.fromkeys(S3_SCHEMES, "s3") | {
 }
 _GCS_RETRY_SECONDS = 3
 LOCAL = "file://"
+# Cut off to compare URLs, as file:/a and file:///a are one file. It means the same to Python and to Java.
+SCHEME_PATTERN = r"^(?:\w+:)?/*"
 
 
 class UnreachableError(SparkevalError):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
@@ -74,6 +74,11 @@ class Dataset:
                 shares[(before + size // 2) * count // total].append(fragment)
             before += size
         return [share for share in shares if share] or [[]]
+
+
+def fragments_of_task(shares: Sequence[Sequence[Fragment]], numbers: Iterable[pa.RecordBatch]) -> list[Fragment]:
+    """What one Spark task is to read. Its input rows hold no data, only the numbers of its shares."""
+    return [fragment for batch in numbers for number in batch.column(0).to_pylist() for fragment in shares[number]]
 
 
 @dataclass

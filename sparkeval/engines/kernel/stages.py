@@ -27,7 +27,7 @@ from sparkeval.engines.kernel.partial import (
 from sparkeval.engines.kernel.reader import Reader
 from sparkeval.engines.limits import UNEVENNESS, too_many_cells
 from sparkeval.errors import DataError
-from sparkeval.sources.source import Fragment, NeedsSpark
+from sparkeval.sources.source import Fragment, NeedsSpark, fragments_of_task
 
 PACKET_SCHEMA = "output int, bucket int, cells binary"
 # In place of an output's number. A failed task would be retried, and would bury the cause in a trace.
@@ -183,7 +183,7 @@ def tallying(
     plan: Plan, reader: Reader, shares: Sequence[Sequence[Fragment]], buckets: int, tasks: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     """The first stage: from the numbers of shares of the files to packets."""
-    fragments = [own for batch in tasks for task in batch.column(0).to_pylist() for own in shares[task]]
+    fragments = fragments_of_task(shares, tasks)
     return as_batches(tally_batches(plan, reader.batches(fragments), buckets))
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sparkeval.errors import DataError, listed
 from sparkeval.sources.arrow_types import as_spark_holds, nearest_spark_schema
-from sparkeval.sources.source import Dataset, Fragment
+from sparkeval.sources.source import Dataset, Fragment, fragments_of_task
 from sparkeval.sources.spark.frames import explain_file_failure
 from sparkeval.spark.interop import spark_schema, to_spark
 from sparkeval.spark.shipping import shipped, task_count
@@ -51,9 +51,7 @@ def _reading(
     shares: Sequence[Sequence[Fragment]], schema: pa.Schema, tasks: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     try:
-        yield from _batches(
-            [own for batch in tasks for at in batch.column(0).to_pylist() for own in shares[at]], schema
-        )
+        yield from _batches(fragments_of_task(shares, tasks), schema)
     except DataError as error:
         raise refusal_in_task(error) from None
 

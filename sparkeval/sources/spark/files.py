@@ -15,6 +15,7 @@ from sparkeval.settings import Settings
 from sparkeval.sources.arrow_types import SPARK_SCHEMA_KEY, in_nanoseconds
 from sparkeval.sources.fragments import StoredFile
 from sparkeval.sources.listing import Listing, Location, ancestry
+from sparkeval.sources.locations import SCHEME_PATTERN
 from sparkeval.sources.references import referenced_columns, unsubstituted
 from sparkeval.sources.spark.frames import STRICT_READING, reading
 from sparkeval.spark.interop import quote_name, spark_errors, spark_schema, to_spark
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 FILE = "__sparkeval_file"
 _URL = "__sparkeval_url"
-_SCHEME = r"^(?:\w+:)?/*"
 
 
 def narrowed(listing: Listing, folders: Collection[str]) -> Listing:
@@ -137,9 +137,9 @@ def join_by_file(frame: DataFrame, urls: Sequence[str], values: pa.Table) -> Dat
     """Adds each file's row of `values` to the rows whose column FILE, from `file_name`, names it."""
     from pyspark.sql import functions as sql
 
-    names = pa.array([re.sub(_SCHEME, "", url) for url in urls])
+    names = pa.array([re.sub(SCHEME_PATTERN, "", url) for url in urls])
     by_file = to_spark(frame.sparkSession, values.append_column(_URL, names))
-    name = sql.regexp_replace(FILE, _SCHEME, "")
+    name = sql.regexp_replace(FILE, SCHEME_PATTERN, "")
     joined = frame.drop(*values.column_names).join(sql.broadcast(by_file), name == by_file[_URL], "left")
     unmatched = sql.raise_error(sql.concat(sql.lit("No partition is known for "), name))
     return joined.where(sql.when(sql.col(_URL).isNull(), unmatched).otherwise(True)).drop(_URL)

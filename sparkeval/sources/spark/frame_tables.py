@@ -12,10 +12,9 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from sparkeval.sources.deletion_vectors import DeletionVector
-from sparkeval.sources.delta_files import DeltaLayout
+from sparkeval.sources.delta_files import DeltaLayout, is_outside_table
 from sparkeval.sources.fragments import StoredFile
 from sparkeval.sources.listing import Location, locate
-from sparkeval.sources.locations import split_url
 from sparkeval.sources.source import NeedsSpark
 from sparkeval.sources.spark.catalyst import class_of, internal_value, texts_of
 from sparkeval.sources.spark.frames import STRICT_READING
@@ -117,7 +116,7 @@ def delta_table(relation: Any, used: pa.Schema, spark: Any) -> ScannedTable:
         raise NeedsSpark(f"its table {error}") from None
     if not added:
         raise NeedsSpark("it has no files")
-    if any(file["path"].startswith("/") or split_url(file["path"])[0] for file in added):
+    if any(is_outside_table(file["path"]) for file in added):
         raise NeedsSpark("its table is a shallow clone")
     location, (table,) = _located([index.path().toString()], spark)
     partitions: list[dict[str, Any]] = [{} for _ in added]

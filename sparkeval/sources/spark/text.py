@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from sparkeval.errors import DataError
 from sparkeval.settings import Settings
 from sparkeval.sources.formats import COMPRESSED
-from sparkeval.sources.locations import without_credentials
+from sparkeval.sources.locations import SCHEME_PATTERN, without_credentials
 from sparkeval.sources.source import Source
 from sparkeval.sources.spark.dataset_frames import explain_failure, refusal_in_task
 from sparkeval.sources.spark.frames import STRICT_READING, filtered, reading
@@ -66,7 +66,7 @@ def text_frame(table: TextTable, spark: SparkSession) -> DataFrame:
 
 
 def _key(url: str) -> str:
-    return re.sub(r"^(?:\w+:)?/*", "", without_credentials(url))
+    return re.sub(SCHEME_PATTERN, "", without_credentials(url))
 
 
 def _parsing(
