@@ -26,7 +26,10 @@ class KernelEngine:
     advice: str | None = None
 
     def run_kernel(self, plan: Plan, packets_of: Callable[[Plan], Iterable[Packet]]) -> list[Scanned]:
-        """`packets_of` gets the plan with its scans shared, and gives the merged cells of all the rows."""
+        """Runs the plan, and returns the cells of each of its outputs.
+
+        `packets_of` does the scan. It gets the plan after `share_scans`, and returns the merged cells of all rows.
+        """
         scans = share_scans(plan.tables, gains_by_sharing)
         plan = plan._replace(tables=tuple(scan.table for scan in scans))
         partials: list[tuple[Aggregation, list[pa.Table]]] = [(table, []) for table in plan.outputs()]
@@ -44,6 +47,7 @@ class ArrowEngine(KernelEngine, ABC):
     """An engine for rows that pyarrow reads."""
 
     def unsupported(self, source: Source, plan: Plan) -> str | None:
+        """Why pyarrow cannot read the plan's columns from the source, or None if it can."""
         try:
             reader_of(source, plan.columns(), plan.vector_length)
         except NeedsSpark as error:

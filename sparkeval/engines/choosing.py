@@ -28,14 +28,15 @@ from sparkeval.spark.interop import is_connect, spark_message
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-# The driver bins this many in the time of a job on running Python workers. Starting them takes seconds more.
+# The driver bins this many scores in the time that a Spark job takes, even once its Python workers have started.
+# Starting them takes seconds more.
 _MAX_DRIVER_SCORES = 40_000_000
 # Ranking an item takes as long as binning this many scores.
-_SCORES_AN_ITEM = 10
+_SCORES_PER_ITEM = 10
 # Remote files are slower to fetch than to tally, and executors fetch many at once.
 _MAX_DRIVER_REMOTE_FRAGMENTS, _REMOTE_SLOWNESS = 4, 4
-# Where the rows have not been counted: a row takes at least about this many bytes, and a small table at most.
-_ROW_BYTES, _SMALL_BYTES = 4, 2**19
+# For a table whose rows have not been counted: about the least size of a row, and the largest of a small table.
+_MIN_ROW_BYTES, _SMALL_BYTES = 4, 2**19
 # What Spark raises when an expression fails on a value, on the driver or inside a failed task.
 _DATA_FAULT = re.compile(
     r"\b(Spark)?(IllegalArgument|NumberFormat|Arithmetic|DateTime|ArrayIndexOutOfBounds)Exception"
@@ -51,7 +52,10 @@ class Engine(Protocol):
     advice: str | None
 
     def run(self, source: Source, plan: Plan) -> list[Scanned]:
-        """Raises NeedsSpark if it cannot give the rows or the values that Spark SQL would."""
+        """The cells of each of the plan's outputs.
+
+        Raises NeedsSpark if it cannot give the rows or the values that Spark SQL would.
+        """
 
 
 def explained(error: Exception, source: Source) -> SparkevalError | None:
@@ -74,23 +78,26 @@ def explained(error: Exception, source: Source) -> SparkevalError | None:
 def _scores_to_spread(dataset: Dataset, plan: Plan, known_rows: int | None) -> float:
     """The work that executors would take from the driver, in scores binned from local files."""
     sweeps = [table for table in plan.tables if table.bin is not None or table.exact]
-    scores_a_row = sum(plan.vector_length if table.per_class else 1 for table in sweeps)
-    scores_a_row += _SCORES_AN_ITEM * has_queries(plan)
-    scores = (dataset.size // _ROW_BYTES if known_rows is None else known_rows) * max(scores_a_row, 1)
+    scores_per_row = sum(plan.vector_length if table.per_class else 1 for table in sweeps)
+    scores_per_row += _SCORES_PER_ITEM * has_queries(plan)
+    scores = (dataset.size // _MIN_ROW_BYTES if known_rows is None else known_rows) * max(scores_per_row, 1)
     if dataset.is_local:
         return scores
     return scores * _REMOTE_SLOWNESS if len(dataset.fragments) <= _MAX_DRIVER_REMOTE_FRAGMENTS else math.inf
 
 
 def _is_this_machine(spark: SparkSession) -> bool:
-    """Whether the session's tasks run on this machine, with leave to use all its cores."""
+    """Whether the session's tasks run on this machine, and may use all its cores."""
     if is_connect(spark) or not re.fullmatch(r"local(\[.*\])?", str(spark.sparkContext.master)):
         return False
     return bool(spark.sparkContext.defaultParallelism >= pa.cpu_count())
 
 
 class Scanner:
-    """Runs each pass on the fastest route that can run it. Afterwards `engine` and `reason` say which ran and why."""
+    """Runs each pass on the fastest route that can run it. Afterwards `engine` and `reason` say which ran and why.
+
+    The routes are tried in this order: pyarrow reads the files, Spark streams the rows to the kernel, Spark SQL.
+    """
 
     engine: Engine
     reason: str
@@ -106,7 +113,7 @@ class Scanner:
         return size_of(self._source.frame_because(self._why_not_files or str(self._source.dataset)))
 
     def expected_rows(self) -> int | None:
-        """The most rows that there can be if that is known, or else 0 for a table that looks small."""
+        """An upper bound on the rows. If none is known, 0 for a table that looks small and None for any other."""
         source = self._source
         if source.known_rows is not None:
             return source.known_rows

@@ -28,11 +28,11 @@ def _python_values(values: pa.Array) -> list[Any]:
         # By way of text, so that a float's 0.1 stays 0.1.
         values = values.cast(pa.string()).cast(pa.float64())
     if pa.types.is_temporal(values.type):
-        return [_moment(value) for value in values]
+        return [_python_time(value) for value in values]
     return list(values.to_pylist())
 
 
-def _moment(value: pa.Scalar) -> Any:
+def _python_time(value: pa.Scalar) -> Any:
     try:
         return value.as_py()
     except (OverflowError, ValueError):
@@ -42,6 +42,7 @@ def _moment(value: pa.Scalar) -> Any:
 
 
 def collect(plan: Plan, partials: Sequence[tuple[Aggregation, Sequence[pa.Table]]]) -> list[Scanned]:
+    """Joins the partial tables of each output into cells, whose dimensions are ids into lists of Python values."""
     encoders = {dimension: DictionaryEncoder() for table, _ in partials for dimension in table.dimensions}
     cells = [
         concatenate(
@@ -51,11 +52,13 @@ def collect(plan: Plan, partials: Sequence[tuple[Aggregation, Sequence[pa.Table]
         for table, parts in partials
     ]
     check_distinct_counts(plan, {dimension: len(encoder) for dimension, encoder in encoders.items()})
-    bins = sum(len(own) for own, (table, _) in zip(cells, partials, strict=True) if table.exact or table.bin)
+    bins = sum(
+        len(table_cells) for table_cells, (table, _) in zip(cells, partials, strict=True) if table.exact or table.bin
+    )
     if plan.unbounded and bins > MAX_EXACT_CELLS:
         raise too_many_cells()
     values = {dimension: _python_values(encoder.values) for dimension, encoder in encoders.items()}
     return [
-        Scanned(table, coarsened(table, own), [values[dimension] for dimension in table.dimensions])
-        for own, (table, _) in zip(cells, partials, strict=True)
+        Scanned(table, coarsened(table, table_cells), [values[dimension] for dimension in table.dimensions])
+        for table_cells, (table, _) in zip(cells, partials, strict=True)
     ]

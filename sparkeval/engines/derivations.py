@@ -1,4 +1,4 @@
-"""Columns that are a step away from another, computed alike in Arrow and in Spark SQL."""
+"""Columns that are converted from another, such as text to a list, with the same values in Arrow and in Spark SQL."""
 
 from collections.abc import Callable
 
@@ -12,19 +12,21 @@ from sparkeval.engines.kernel.lists import elements, list_starts, lists_of, rows
 from sparkeval.engines.spark.sql.expressions import literal, spelt_number
 from sparkeval.sources.arrow_types import is_list
 
-# Word processors and spreadsheets write spaces that do not break.
+# Word processors and spreadsheets write non-breaking spaces.
 _SPACES = "\\s\u00a0\u202f"
 _BLANK, _GAP = f"[{_SPACES}]*", f"[{_SPACES},]*"
 # A list as JSON, Python, numpy, Spark or Postgres writes it. Escapes are not read, so text with one is no list.
 _LIST = rf"^{_BLANK}[\[{{(][^\\]*[\]}})]{_BLANK}$"
 _INSIDE = f"(?s)^{_BLANK}.{_BLANK}(.*?){_BLANK}.{_BLANK}$"
 _LABEL = f"""{_GAP}(?:"([^"]*)"|'([^']*)'|([^,]*[^,{_SPACES}])){_GAP}"""
-# Whole numbers may be parted by spaces alone, and 4.0 is the label 4.
+# Whole numbers may be separated by spaces alone, and 4.0 is the label 4.
 _WHOLE_NUMBER, _NOT_WHOLE_NUMBERS = rf"{_GAP}([0-9]+)(?:\.0*)?{_GAP}", rf"[^0-9.{_SPACES},]|\.0*[1-9.]"
+# Written after each element, so that a plain split then finds the elements.
 _END = "\x1f"
 
 
 def derived(column: Column, step: Step) -> Column:
+    """The column after a step, with the SQL that computes it."""
     has_lists, value = column.kind.endswith("array"), column.sql
     if step == "list":
         kind, sql = "text_array", _list_sql(value)
@@ -38,11 +40,12 @@ def derived(column: Column, step: Step) -> Column:
 
 
 def lineage(column: Column) -> list[Column]:
-    """The column that is read, and then each that follows from it, up to this one."""
+    """The chain of columns from the one that is read to this one."""
     return [*(lineage(column.source) if column.source else ()), column]
 
 
 def values_after(step: Step, array: pa.Array) -> pa.Array:
+    """A step applied to Arrow values. It must agree with the SQL in `derived`."""
     if step == "list":
         return _lists(array.cast(pa.string()))
     if step == "first":
@@ -66,6 +69,7 @@ def _list_sql(text: str) -> str:
 
 
 def _lists(text: pa.Array) -> pa.Array:
+    """Parses text such as "[a, 'b c']" or "[1 2.0]" into lists of text. Text that is no list gives null."""
     inside = pc.replace_substring_regex(pc.if_else(pc.match_substring_regex(text, _LIST), text, None), _INSIDE, r"\1")
     labels, numbers = (
         pc.replace_substring_regex(inside, pattern, groups + _END)
@@ -84,11 +88,12 @@ def _text_sql(number: str) -> str:
 
 
 def _text(numbers: pa.Array) -> pa.Array:
+    """Numbers as text, with 4.0 as "4" and NaN as null."""
     if pa.types.is_integer(numbers.type):
         return numbers.cast(pa.string())
     numbers = numbers.cast(pa.float64())
     whole = numbers.cast(pa.int64(), safe=False)
     text = pc.if_else(
-        pc.equal(whole.cast(pa.float64(), safe=False), numbers), *(own.cast(pa.string()) for own in (whole, numbers))
+        pc.equal(whole.cast(pa.float64(), safe=False), numbers), *(form.cast(pa.string()) for form in (whole, numbers))
     )
     return pc.if_else(pc.is_nan(numbers), None, text)

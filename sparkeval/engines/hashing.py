@@ -23,7 +23,7 @@ def bucket_sql(column: Column, name: str, count: int) -> str:
 
 
 def buckets(values: pa.Array, count: int) -> Array:
-    """NaN for a null."""
+    """Each value's bucket, from 0 to `count` - 1, as a double. A null gives NaN."""
     if pa.types.is_dictionary(values.type):
         if len(values.dictionary) > len(values):
             return buckets(values.dictionary_decode(), count)
@@ -74,6 +74,12 @@ def _of_texts(values: pa.Array) -> Array:
 
 
 def _murmur(words: Iterable[Array], rows: int, length: int) -> Array:
+    """Murmur3 of `rows` values of `length` bytes each. `words` has an array for each 32-bit word of the values.
+
+    `loop_library.murmur` is the same hash of one double. That needs numba, and this needs arithmetic in place for
+    speed.
+    """
+
     def rotated(bits: Array, by: int) -> Array:
         high = bits >> np.uint32(32 - by)
         bits <<= np.uint32(by)

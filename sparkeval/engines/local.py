@@ -18,7 +18,7 @@ from sparkeval.engines.kernel.reader import Reader
 from sparkeval.engines.kernel.stages import Packet
 from sparkeval.sources.source import Dataset, Fragment, NeedsSpark, Source
 
-# Less than this is tallied sooner than another thread's cells are merged.
+# For less input than this, merging one more thread's cells costs more than the thread saves.
 _THREAD_BYTES = 4 * 2**20
 _MAX_BUCKETS = 32
 
@@ -55,7 +55,7 @@ class LocalEngine(ArrowEngine):
     def packets(self, source: Source, dataset: Dataset, reader: Reader, plan: Plan) -> Iterable[Packet]:
         # Each thread has a fixed share, so that sums are added in the same order on every run.
         shares = dataset.shares(_thread_count(dataset))
-        # Threads merge the cells of different buckets at once.
+        # Cells are hashed into buckets, so that threads can merge them in parallel too.
         buckets = 1 if len(shares) == 1 else min(4 * len(shares), _MAX_BUCKETS)
 
         def tally(batches: Iterator[Batch]) -> list[Packet]:

@@ -1,4 +1,7 @@
-"""Tables that share one set of cells, because each further set has to place every row again."""
+"""Scan sharing: several tables are computed as one, because finding a row's cell costs as much again for each table.
+
+A *guest* table adds its keys and values to its *host*. After the scan, each of them is rolled up from the joint cells.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,10 @@ _Entry = TypeVar("_Entry")
 
 
 class SharedScan(NamedTuple):
-    """`table` has the keys and values of all its `members`. Each row is aggregated once in each of its `slots`."""
+    """`table` has the keys and values of all its `members`.
+
+    `slots` numbers the copies of a row that the SQL scanner makes for it: one, or one for each class.
+    """
 
     table: Aggregation
     members: tuple[Aggregation, ...]
@@ -47,17 +53,22 @@ class SharedScan(NamedTuple):
 
 def split_all(scans: Sequence[SharedScan], scanned: Sequence[Scanned]) -> list[Scanned]:
     """The cells of each scan's members, then those of the rows dropped."""
-    members = [member for scan, own in zip(scans, scanned, strict=False) for member in scan.split(own)]
+    members = [member for scan, joint in zip(scans, scanned, strict=False) for member in scan.split(joint)]
     return [*members, *scanned[len(scans) :]]
 
 
 def _splits_bins(host: Aggregation, code: Code) -> bool:
-    """Whether the code is added to the host's bin, and read back from each cell's range of scores."""
+    """Whether a guest's code only splits the host's score bins, and so needs no key of its own.
+
+    Take `score >= 0.5`. Added to the bin's number, it cuts the bin that holds 0.5 in two. Each cell then lies on one
+    side of 0.5, which its range of scores shows.
+    """
     is_ranged = host.ranges == ("score",) and host.bin is not None and not host.compact_to
     return is_ranged and code.rises_with == host.values["min_score"].value
 
 
 def _code_of_range(code: Code, cells: Cells) -> Array:
+    """Each cell's code, computed from its range of scores."""
     low, high = cells.range("score")
     # The middle, because at an end Java and numpy may round to different sides of an edge.
     return computed(code.value, {code.rises_with: np.clip(low / 2 + high / 2, low, high)}).astype(np.int64)
@@ -74,8 +85,8 @@ def _distinct(named: Mapping[str, _Entry]) -> dict[str, _Entry]:
 
 
 def _with_guest(host: Aggregation, guest: Aggregation) -> Aggregation:
-    def extended(own: Mapping[str, _Entry], more: Mapping[str, _Entry]) -> dict[str, _Entry]:
-        return _distinct({**own, **{f"{name}_{len(own)}": entry for name, entry in more.items()}})
+    def extended(existing: Mapping[str, _Entry], more: Mapping[str, _Entry]) -> dict[str, _Entry]:
+        return _distinct({**existing, **{f"{name}_{len(existing)}": entry for name, entry in more.items()}})
 
     steps = {name: code.value for name, code in guest.codes.items() if _splits_bins(host, code)}
     return host._replace(
@@ -91,7 +102,7 @@ def share_scans(
     tables: Sequence[Aggregation],
     gains: Callable[[Aggregation, Aggregation], bool] = lambda guest, host: True,
 ) -> list[SharedScan]:
-    """Each table shares the cells of the one that it names, where the scanner `gains` by that."""
+    """Joins each table to the one named by its `shares_with`, if `gains(guest, host)` says that this is faster."""
     hosts = {(table.name, table.model, table.grouping, table.task): table for table in tables if not table.exact}
     sharers: dict[int, list[Aggregation]] = {}
     for table in tables:

@@ -1,4 +1,8 @@
-"""Writes the source of the loop that adds rows to one table's cells, which lie in pages as paging.py describes."""
+"""Writes the source of the loop that adds rows to one table's cells.
+
+The cells lie in pages, which are found through a box or a directory: paging.py defines those terms. In the source, an
+argument whose name ends in `_at` is an address.
+"""
 
 from __future__ import annotations
 
@@ -45,9 +49,11 @@ def has_keys(table: Aggregation) -> bool:
 
 
 def tallying_loop(table: Aggregation, stored_as: StoredAs) -> LoopSource:
-    """A step is one block of rows, for one class if the table has cells for each.
+    """The loop that adds a batch's valid rows to the table's cells.
 
-    When the loop lacks room for a step's new pages, it returns the number of steps left, to be called again with.
+    It works in steps. A step is one block of rows, for one class if the table has cells for each. If there may be no
+    room for a step's new pages, the loop returns the number of steps left. The caller makes room, and passes that
+    number back as `steps_left`.
     """
     loop = _CellWriter(table, stored_as)
     updates = loop.scattering() if has_keys(table) else loop.folding()
@@ -86,12 +92,13 @@ class _CellWriter(Writer):
         return self.value(expr, self._arithmetic, self._known)
 
     def _staged(self, text: str, kind: str = "float64") -> str:
-        """Keeps a value of each row for the block's later loops."""
+        """Stores each row's value in an array for the block's later loops, and returns the text that reads it."""
         array = self.scratch(kind)
         self._arithmetic.append(f"{array}[i] = {text}")
         return f"{array}[i]"
 
     def _merging(self, name: str, term: str, cell: str) -> str:
+        """The statement that merges `term` into a field of the cell that starts at the index `cell`."""
         field = f"cells[{cell} + {self._offsets[name]}]"
         return f"{field} = {MERGED[self._fields[name]].format(field, term)}"
 
@@ -108,7 +115,7 @@ class _CellWriter(Writer):
         return keeping, [f"{mean} = {values[mean]} - {firsts[mean]}" for mean in MEANS], terms
 
     def folding(self) -> list[str]:
-        """A table with no keys has one cell, and a block's rows are reduced in registers first."""
+        """A block's statements for a table with no keys, and so one cell. The rows are reduced in registers first."""
 
         def folds(terms: Mapping[str, str]) -> tuple[list[str], list[str], list[str]]:
             blanks, rows, merges = [], [], []
@@ -187,7 +194,10 @@ class _CellWriter(Writer):
         return f"tile_{self._fields[names[0]]}(cells, {slots}, first, {self._offsets[names[0]]}, ({arrays}))"
 
     def _place_in_box(self, words: Sequence[str], slots: str) -> None:
-        """Works out each row's cell as if it were in the box. Invalid rows go to page 0, which nothing reads."""
+        """Computes each row's cell as if it were in the box, and sets `outside` if a valid row's is not.
+
+        Invalid rows go to page 0, which nothing reads.
+        """
         cell, is_outside = "0", []
         for axis, word in enumerate(words):
             low, size = (self.named(f"pointer(box_at, np.int64)[{2 * axis + end}]", self.setup) for end in (0, 1))

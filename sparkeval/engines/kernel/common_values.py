@@ -7,16 +7,17 @@ from sparkeval.core.expr import Expr, walk
 from sparkeval.core.plan import Aggregation
 from sparkeval.engines.kernel.loop_source import COMPUTED_AHEAD
 
-# In additions. Writing a value and reading it back costs about as much as the least.
+# The cost of each operation, in additions. Any other costs 1.
 _COSTS = {"log": 16, "log1p": 24, "exp": 16, "hash": 16, "rough_log": 6, "divide": 4, "clip": 2}
-_LEAST_COST = 10
+# About the cost of storing a value and reading it back, so a cheaper one is computed again.
+_MIN_COST = 10
 
 
 def common_values(tables: Sequence[Aggregation]) -> list[Expr]:
     """The largest expressions that are part of more than one table, and are worth keeping."""
     users = Counter(expr for table in tables for expr in walk(table.exprs()))
     common = (expr for expr, count in users.items() if count > 1 and not expr.is_vector)
-    worthy = {expr for expr in common if expr.op not in COMPUTED_AHEAD and _cost(expr) >= _LEAST_COST}
+    worthy = {expr for expr in common if expr.op not in COMPUTED_AHEAD and _cost(expr) >= _MIN_COST}
     roots = [expr for table in tables for expr in table.exprs()]
     outermost = [*roots, *(operand for expr in walk(roots, stop_at=worthy) for operand in expr.operands)]
     return [expr for expr in dict.fromkeys(outermost) if expr in worthy]

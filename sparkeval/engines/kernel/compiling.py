@@ -29,10 +29,12 @@ def numba_obstacle() -> str | None:
 
 
 def is_loaded(source: str) -> bool:
+    """Whether this process already has the loop, so that using it takes no compiling."""
     return _name("loop", _with_library(source)) in sys.modules
 
 
 def library() -> Any:
+    """loop_library.py, as a module that is made from its text."""
     return _module("library", _LIBRARY)
 
 
@@ -66,9 +68,10 @@ def _name(kind: str, source: str) -> str:
 
 
 def _module(kind: str, source: str) -> Any:
+    """The source as a module, made once in a process. `kind` is "library" or "loop"."""
     name = _name(kind, source)
     if name not in sys.modules:
-        # The library says whether loops are cached, and numba caches only what has a file.
+        # numba caches only code that has a file. If the library could not be saved, caching is off for loops too.
         path = _saved(name, source) if kind == "library" or library().__spec__.has_location else None
         module = module_from_spec((path and spec_from_file_location(name, path)) or ModuleSpec(name, None))
         exec(compile(source, path or name, "exec"), vars(module))
@@ -81,7 +84,10 @@ def _digest(text: str) -> str:
 
 
 def _saved(name: str, source: str) -> Path | None:
-    """The source's file, in a folder that only this user can write to, since code is loaded from it."""
+    """Writes the source to the cache folder, and returns its path, or None if it cannot be cached.
+
+    Code is loaded from that folder, so only this user may have access to it.
+    """
     import numba
     from llvmlite import binding
 

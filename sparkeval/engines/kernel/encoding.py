@@ -1,4 +1,4 @@
-"""Gives each distinct value of a column a small number that stays the same from batch to batch."""
+"""Dictionary encoding: gives each distinct value of a column a small id that stays the same from batch to batch."""
 
 from __future__ import annotations
 
@@ -9,17 +9,20 @@ import pyarrow.compute as pc
 from sparkeval.core.cells import Array
 from sparkeval.engines.kernel.columns import filled
 
-_RANGE_A_ROW = 8
+# Integers are encoded by subtraction, not by hashing, while their range is under this many times the batch's rows.
+_MAX_RANGE_PER_ROW = 8
 
 
 class DictionaryEncoder:
-    """Numbers the values of an Arrow column of any type. Null is a value like any other."""
+    """Numbers the values of an Arrow column of any type. `values[id]` is an id's value, and null gets an id too."""
 
     def __init__(self) -> None:
         self.values: pa.Array = pa.nulls(0)
-        # The last dictionary, and the id of each of its entries and then of null, or -1 if no row has had it.
+        # The latest batch's Arrow dictionary. `_ids` has our id for each of its entries, and last for null.
+        # It is -1 for an entry that no row has used yet.
         self._dictionary: pa.Array = pa.nulls(0)
         self._ids = np.full(1, -1, np.int32)
+        # Whether each entry's id is its index, so that no lookup is needed.
         self._is_identity = False
         # Integers that lie close together are looked up in a dictionary of the whole range.
         self._range = range(0)
@@ -28,6 +31,7 @@ class DictionaryEncoder:
         return len(self.values)
 
     def encode(self, array: pa.Array | Array) -> Array:
+        """Each row's id. A numpy array must hold whole numbers, with NaN for null."""
         if isinstance(array, np.ndarray):
             missing = np.isnan(array)
             whole = np.nan_to_num(array).clip(-(2**62), 2**62).astype(np.int64)
@@ -51,7 +55,7 @@ class DictionaryEncoder:
             least, most = int(values.min()), int(values.max())
             if self._range and array.type == self._dictionary.type:
                 least, most = min(least, self._range[0]), max(most, self._range[-1])
-            if range(least, most + 1) != self._range and most - least < _RANGE_A_ROW * len(array):
+            if range(least, most + 1) != self._range and most - least < _MAX_RANGE_PER_ROW * len(array):
                 self._use(pa.array(np.arange(most - least + 1) + least, array.type))
                 self._range = range(least, most + 1)
             if least in self._range and most in self._range and array.type == self._dictionary.type:
@@ -70,6 +74,7 @@ class DictionaryEncoder:
         self._ids = np.full(len(dictionary) + 1, -1, np.int32)
 
     def _learn(self, values: pa.Array) -> Array:
+        """The ids of the values, after adding those that are new."""
         if pa.types.is_null(values.type) or pa.types.is_large_string(values.type):
             values = values.cast(pa.string())
         self.values = pc.unique(pa.concat_arrays([self.values.cast(values.type), values]))

@@ -20,7 +20,7 @@ def _first_of_month(day: Array) -> Array:
 
 
 def _rough_log(value: Array) -> Array:
-    """The exponent, and a parabola between powers of two. No step of it can fall, however it is rounded."""
+    """Approximates log: exact at powers of two, with a parabola between. Even after rounding, it never decreases."""
     mantissa, exponent = np.frexp(value)
     return np.asarray((exponent - 1 + (4 - (3 - 2 * mantissa) ** 2) * (1 / 3)) * np.log(2))
 
@@ -72,9 +72,11 @@ class Interpreter:
         return (_OPERATIONS.get(expr.op) or getattr(np, expr.op))(*operands).astype(float, copy=False)
 
     def of_rows(self, rows: Array) -> Interpreter:
+        """An interpreter over only the rows at these indices."""
         return Interpreter(lambda expr: self[expr].take(rows, axis=-1), len(rows), self.vector_length)
 
     def cells(self, table: Aggregation) -> Cells:
+        """Aggregates all the rows into the table's cells. The rows must be valid."""
         shape = (self.vector_length, self.rows) if table.per_class else (self.rows,)
 
         def flat(expr: Expr) -> Array:

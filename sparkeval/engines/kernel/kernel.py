@@ -1,4 +1,4 @@
-"""Tallies Arrow batches by a plan: with compiled loops, or with the interpreter where those do not repay."""
+"""Tallies Arrow batches by a plan: with compiled loops, or with the interpreter where compiling would take longer."""
 
 from __future__ import annotations
 
@@ -25,18 +25,20 @@ from sparkeval.engines.kernel.partial import PendingCells, check_combinations, d
 from sparkeval.engines.kernel.validity import DroppedRows, is_valid_row
 from sparkeval.engines.limits import check_distinct_counts
 
-# In 8-byte numbers, for all of a plan's tables. They keep a worker under 1 GB.
+# Memory budgets for the cells of compiled loops and of the interpreter, in 8-byte numbers for all of a plan's tables.
+# They keep a worker under 1 GB.
 _PAGED_NUMBERS = 50_000_000
 _PENDING_NUMBERS = 10_000_000
 # The interpreter gets through this many values in a fraction of the time that starting numba takes.
 _MIN_VALUES_TO_COMPILE = 2**21
+# Loops that this process has already compiled pay off sooner.
 _MIN_VALUES_FOR_LOADED_LOOPS = 2**16
 
 Partials = Iterator[tuple[int, pa.Table]]
 
 
 class Kernel:
-    """Turns batches into partial tables, each with its place in the plan's outputs."""
+    """Turns batches into partial tables, each with its table's index in `plan.outputs()`."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -44,13 +46,14 @@ class Kernel:
         self.obstacle: str | None = None
 
     def tally(self, batches: Iterable[Batch]) -> Partials:
-        # Once glibc has freed a block this large, it stops handing each batch's arrays back to the system.
+        # Freeing a block this large raises glibc's mmap threshold, so that it reuses the memory of each batch's arrays
+        # and does not hand it back to the system.
         np.empty(3_000_000)
         tasks = [_TaskKernel(plan, places) for plan, places in self._plan.parts()]
         batches = iter(batches)
         first_batches: list[Batch] = []
-        if self._holds(_MIN_VALUES_FOR_LOADED_LOOPS, first_batches, batches) and (
-            self._holds(_MIN_VALUES_TO_COMPILE, first_batches, batches)
+        if self._has_at_least(_MIN_VALUES_FOR_LOADED_LOOPS, first_batches, batches) and (
+            self._has_at_least(_MIN_VALUES_TO_COMPILE, first_batches, batches)
             or all(kernel.has_loaded_loops(first_batches[0]) for kernel in tasks)
         ):
             self.obstacle = compiling.numba_obstacle()
@@ -62,7 +65,7 @@ class Kernel:
         for kernel in tasks:
             yield from kernel.drain()
 
-    def _holds(self, values: int, seen: list[Batch], batches: Iterator[Batch]) -> bool:
+    def _has_at_least(self, values: int, seen: list[Batch], batches: Iterator[Batch]) -> bool:
         """Whether the input has that many values. The batches that it takes to tell are added to `seen`."""
         found = sum(map(self._values_in, seen))
         while found < values and (batch := next(batches, None)):
@@ -75,6 +78,11 @@ class Kernel:
 
 
 class _TaskKernel:
+    """Tallies one of `Plan.parts`: the tables of one evaluation task that count the same things.
+
+    `places` has the index of each of its outputs among those of the whole plan.
+    """
+
     def __init__(self, plan: Plan, places: Sequence[int]) -> None:
         self._plan, self._places, self._outputs = plan, places, plan.outputs()
         self._vector_length = plan.vector_length
@@ -106,7 +114,10 @@ class _TaskKernel:
         self._paged = [PagedCells(table, self._with_common(self._stored_as)) for table in self._plan.tables]
 
     def _stored_values(self, batch: Batch) -> dict[Expr, Array]:
-        """The arrays that the loops read as they are. A column that shows a null is converted from then on."""
+        """The columns that the loops read without conversion, and empty arrays for the marking loop's common values.
+
+        Once a column has a null or another type, the loops are compiled again to take it as doubles.
+        """
         stored = {
             expr: array
             for expr, array in batch.stored_numbers().items()
@@ -119,12 +130,12 @@ class _TaskKernel:
                 paged.compile(self._with_common(self._stored_as))
         return stored | {expr: np.empty(batch.rows) for expr in self._common}
 
-    def _run_loops(self, marking: Loop, inputs: LoopInputs, most_numbers: int) -> Partials:
+    def _run_loops(self, marking: Loop, inputs: LoopInputs, max_numbers: int) -> Partials:
         marking.run(inputs)
         sizes = [paged.size for paged in self._paged]
         for index, paged in enumerate(self._paged):
             # A table may take most of what is free, and always its even share.
-            room = max(sizes[index] + (most_numbers - sum(sizes)) * 7 // 8, most_numbers // len(sizes))
+            room = max(sizes[index] + (max_numbers - sum(sizes)) * 7 // 8, max_numbers // len(sizes))
             for cells in paged.add(inputs, room):
                 yield from self._partials(index, [cells])
             sizes[index] = paged.size
@@ -135,6 +146,7 @@ class _TaskKernel:
             pending.add(valid_rows.cells(table))
 
     def add(self, batch: Batch, share_of_memory: float) -> Partials:
+        """Tallies a batch. It yields cells only when it has to free memory."""
         batch = batch.by_member(self._plan.members_of)
         values = Interpreter(partial(self._read, batch), batch.rows, self._vector_length)
         if self._marking:
@@ -160,6 +172,7 @@ class _TaskKernel:
         return self._encoders[expr].encode(values) if expr.op == "raw" else values
 
     def drain(self) -> Partials:
+        """Yields all the cells that are held, and forgets them."""
         for index, paged in enumerate(self._paged):
             yield from self._partials(index, paged.drain())
         yield from self._drain_pending()
@@ -187,7 +200,11 @@ def _types_of(arrays: Mapping[Expr, Array]) -> dict[Expr, str]:
 
 
 def gains_by_sharing(guest: Aggregation, host: Aggregation) -> bool:
-    """Sharing saves a count. But a lone sum is quicker than a scatter, and slices' bins miss the cache."""
+    """Whether the kernel is faster if the guest table shares the host's cells.
+
+    Sharing saves finding and counting each row a second time. But a table with no keys is summed in registers, which is
+    faster still, and the score bins of slices are too many for the processor's cache.
+    """
     if guest.grouping:
         return host.bin is None and not guest.codes
     return host.bin is not None and bool(guest.codes or guest.labels)

@@ -1,4 +1,7 @@
-"""Reads columns of lists, in time that follows their elements. What a null list gets does not matter."""
+"""Reads columns of lists, in time proportional to their elements.
+
+A check drops a row whose list is null, so its result does not matter. core/expr.py defines each of `LIST_READERS`.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from sparkeval.sources.sql.kernels import lossy_cast
 
 
 def elements(lists: pa.Array) -> tuple[pa.Array, Array]:
-    """Every list's elements in turn, and the lists' lengths."""
+    """The elements of all the lists in one array, and each list's length. Decimals become doubles."""
     values, lengths = lists.flatten(), pc.list_value_length(lists).fill_null(0).to_numpy()
     if pa.types.is_null(values.type) or pa.types.is_decimal(values.type):
         values = lossy_cast(pa.float64(), values)
@@ -32,6 +35,7 @@ def list_starts(lengths: Array) -> Array:
 
 
 def lists_of(values: pa.Array, lengths: Array, is_null: pa.Array) -> pa.Array:
+    """The reverse of `elements`: cuts the values into lists of those lengths."""
     is_null = np.append(is_null.to_numpy(zero_copy_only=False), False)
     return pa.ListArray.from_arrays(pa.array(np.append(0, np.cumsum(lengths)), pa.int32(), mask=is_null), values)
 
@@ -41,7 +45,7 @@ def _doubles(values: pa.Array) -> Array:
 
 
 def _alike(arrays: Sequence[pa.Array]) -> list[pa.Array]:
-    """In one type. Integers stay whole, as an id may have more digits than a double."""
+    """The arrays in one type, to be compared. Integers stay integers, as an id may have more digits than a double."""
     if all(pa.types.is_integer(array.type) for array in arrays):
         is_one_type = len({array.type for array in arrays}) == 1
         return [array if is_one_type else array.cast(pa.int64(), safe=False) for array in arrays]
@@ -52,7 +56,7 @@ def _alike(arrays: Sequence[pa.Array]) -> list[pa.Array]:
 
 
 def _counts(is_counted: Array, lengths: Array) -> Array:
-    """For a condition that few elements meet."""
+    """How many of each list's elements are marked. It is fastest where few are."""
     if not is_counted.any():
         return np.broadcast_to(0.0, len(lengths))
     rows = np.searchsorted(np.cumsum(lengths), np.flatnonzero(is_counted), side="right")
@@ -97,7 +101,7 @@ def _position(lists: pa.Array, wanted: pa.Array) -> Array:
 
 
 def at_positions(lists: pa.Array, positions: Array) -> Array:
-    """0 where a list has no such element."""
+    """Each list's element at its row's position, or 0 where it has no such element."""
     values, lengths = elements(lists)
     rows, found = np.flatnonzero((positions >= 0) & (positions < lengths)), np.zeros(len(lengths))
     found[rows] = _doubles(values.take((list_starts(lengths) + positions.astype(np.intp))[rows]))
@@ -114,7 +118,10 @@ LIST_READERS: dict[str, Callable[..., Array]] = {
 
 
 class Members(NamedTuple):
-    """Each distinct value in any of a row's lists, by row. Bit i of `holders` says whether list i holds it."""
+    """Each distinct value in any of a row's lists, in order of row. Bit i of `holders` says whether list i has it.
+
+    A row with the lists [a, b] and [b, c] has the members a, b and c, whose holders are 0b01, 0b11 and 0b10.
+    """
 
     rows: Array
     values: pa.DictionaryArray
@@ -129,7 +136,7 @@ class Members(NamedTuple):
         value_bits, place_bits = len(dictionary).bit_length(), (len(columns) - 1).bit_length()
         # One sort of numbers that hold the row, the value and the list brings each member's lists together.
         starts = np.arange(len(columns[0]), dtype=np.int64) << (value_bits + place_bits)
-        keys = np.concatenate([np.repeat(starts + place, own) for place, own in enumerate(lengths)])
+        keys = np.concatenate([np.repeat(starts + place, sizes) for place, sizes in enumerate(lengths)])
         keys |= encoded.indices.fill_null(0).to_numpy().astype(np.int64) << place_bits
         keys.sort()
         members = keys >> place_bits
@@ -140,5 +147,6 @@ class Members(NamedTuple):
         return cls(members >> value_bits, pa.DictionaryArray.from_arrays(indices, dictionary, safe=False), holders)
 
     def are_in(self, places: Sequence[int]) -> Array:
+        """1 for each member that is in all of the lists with these indices, else 0."""
         mask = sum(1 << place for place in places)
         return np.asarray(self.holders & mask == mask, float)

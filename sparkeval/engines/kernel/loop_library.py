@@ -45,7 +45,7 @@ def _least(builder, first, second):
     return builder.call(minimum, [first, second], fastmath=("nnan", "nsz"))
 
 
-# These let LLVM take the rows of a block in any order.
+# Sum and minimum, with flags that let LLVM reorder the rows of a block, as it must to vectorise a reduction.
 fold_sum = _instruction(lambda builder, *pair: builder.fadd(*pair, flags=("reassoc", "nsz")))
 fold_min = _instruction(_least)
 
@@ -102,7 +102,10 @@ def prefetch(_, array, index):
 
 
 def _tile_update(merge):
-    """Merges four rows of some adjacent fields into their cells, with one load and one store of each cell."""
+    """Makes a function that merges a tile, four rows of two or four adjacent fields, into the rows' cells.
+
+    It transposes the tile in registers, so that each row takes one load and one store of its cell.
+    """
 
     def build(context, builder, signature, arguments):
         cells, slots, row, offset, arrays = arguments
@@ -140,14 +143,17 @@ def whole(value):
 
 @_inlined
 def place(index, length):
-    """The nearest index that an array of that length has."""
+    """The index as an integer, clipped to an array of that length."""
     index = select(index > 0.0, index, 0.0)
     return whole(select(index < length - 1.0, np.floor(index), length - 1.0))
 
 
 @_inlined
 def log_of_normal(value):
-    """From value = m * 2**e with m near 1, and the series of log(m) = 2 atanh((m - 1) / (m + 1))."""
+    """The logarithm of a positive, finite double that is not subnormal.
+
+    From value = m * 2**e with m near 1, and the series of log(m) = 2 atanh((m - 1) / (m + 1)).
+    """
     power = (bits_of(value) - bits_of(0.5**0.5)) >> 52
     mantissa = from_bits(bits_of(value) - (power << 52))
     s = (mantissa - 1.0) / (mantissa + 1.0)
@@ -167,7 +173,7 @@ def log(value):
 
 @_exactly_rounded
 def rough_log(value):
-    """As the interpreter's, for a positive double of full precision."""
+    """The same as the interpreter's `_rough_log`, for a positive double that is not subnormal."""
     rest = 3.0 - from_bits((bits_of(value) & (2**52 - 1)) | bits_of(1.0))
     exponent = from_bits((bits_of(value) >> 52) + bits_of(_WHOLE)) - (_WHOLE + 1023)
     return (exponent + (4.0 - rest * rest) * (1 / 3)) * _LN2
@@ -220,7 +226,7 @@ def _spread(state, by):
 
 @_inlined
 def murmur(value):
-    """Spark's hash of a double, as in hashing.py."""
+    """Spark's hash of a double, or NaN for NaN. It must agree with `hashing.hash_of_doubles`, which needs no numba."""
     bits = bits_of(value + 0.0)
     state = np.uint32(_absorbed(_absorbed(np.uint32(42), np.uint32(bits)), np.uint32(bits >> 32)) ^ np.uint32(8))
     state = _spread(_times(_spread(_times(_spread(state, 16), 0x85EBCA6B), 13), 0xC2B2AE35), 16)
@@ -248,7 +254,10 @@ def find_page(directory_address, directory_bits, keys_address, words, page):
 
 @compiled
 def claim_page(directory_address, directory_bits, keys_address, words, pages_address, cells_address, width, page_bits):
-    """The page whose key was just written after the last page's. A new one starts as a copy of a blank cell."""
+    """Finds or makes the page for a key, which the caller has written in the first free row of `keys`.
+
+    `pages` holds the count of pages and then a blank cell, with which a new page is filled.
+    """
     pages, cells = pointer(pages_address, np.int64), pointer(cells_address, np.float64)
     page = find_page(directory_address, directory_bits, keys_address, words, pages[0])
     if page == pages[0]:

@@ -42,10 +42,11 @@ _TEMPLATES = {
 _OVER_CLASSES = {"total": "sum", "largest": "max", "argmax": "max"}
 # The interpreter computes these for the loop, which reads them as it does columns.
 COMPUTED_AHEAD = ("stack", "first_of_month")
+# For each reduction: how to merge two values, and the value to start from.
 MERGED = {"sum": "{0} + {1}", "min": _TEMPLATES["minimum"], "max": _TEMPLATES["maximum"]}
 BLANK = {"sum": "0.0", "min": "INF", "max": "-INF"}
-# The numpy type of each value that a loop reads as it is: a column that needs no conversion to doubles, or what
-# the marking loop has kept.
+# The expressions that a loop reads straight from an array, each with the array's numpy type. They are the columns
+# that need no conversion, and the common values that the marking loop has stored.
 StoredAs = Mapping[Expr, str]
 
 
@@ -57,6 +58,7 @@ class LoopSource(NamedTuple):
 
 
 def under(header: str, lines: Iterable[str]) -> list[str]:
+    """A Python block: the header, and the lines indented below it."""
     return [f"{header}:", *(f"    {line}" for line in lines)]
 
 
@@ -83,11 +85,13 @@ class Writer:
         self.before_block: list[str] = []
 
     def named(self, text: str, lines: list[str]) -> str:
+        """Adds `v1 = text` to the lines, with a new variable each time, and returns the variable."""
         self._count += 1
         lines.append(f"v{self._count} = {text}")
         return f"v{self._count}"
 
     def scratch(self, kind: str = "float64", size: int = BLOCK_ROWS) -> str:
+        """Declares an array on the stack, and returns its variable."""
         # A cache line more, or row i of every array would compete for the same few lines of the cache.
         return self.named(f"scratch({size + 8}, np.{kind})", self.setup)
 
@@ -137,6 +141,7 @@ class Writer:
         return "int32" if expr.op == "raw" else self._stored_as.get(expr, "float64")
 
     def _over_classes(self, expr: Expr) -> str:
+        """Reduces a vector over its classes before the block's main loop, and returns the result's text."""
         reduction, so_far = _OVER_CLASSES[expr.op], f"{self.scratch()}[i]"
         blank, result = [f"{so_far} = {BLANK[reduction]}"], so_far
         lines: list[str] = []
@@ -161,7 +166,10 @@ class Writer:
 
 
 def marking_loop(condition: Expr, stored_as: StoredAs, kept: Sequence[Expr] = ()) -> LoopSource:
-    """Writes a byte for each row that says whether it meets the condition, and the values of the `kept` expressions."""
+    """The loop that runs first on each batch, and writes a byte for each row: whether it meets the condition.
+
+    It also stores the values of the `kept` expressions, for the tallying loops to read.
+    """
     writer, lines, known = Writer(stored_as), list[str](), dict[Expr, str]()
     # By way of the stack, as LLVM would not vectorise a loop over many arrays that might overlap.
     staged = {expr: writer.scratch() for expr in kept}

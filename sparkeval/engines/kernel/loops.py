@@ -18,7 +18,7 @@ def address(array: Array) -> int:
 
 
 class LoopInputs:
-    """A batch as loops take it. They trust their addresses, so each array gets the very type and shape expected."""
+    """A batch's arrays for compiled loops. Those get bare addresses, so each must have the exact type and shape."""
 
     def __init__(self, values: Interpreter, stored: Mapping[Expr, Array]) -> None:
         self._stored = stored

@@ -1,4 +1,7 @@
-"""Cells as they leave a scanner: an Arrow table of dimensions, the folded key, exact keys and values."""
+"""Partial tables: the cells of some of the rows, as they leave a thread or a Spark task.
+
+A partial is an Arrow table. Its columns are the dimensions, `Aggregation.key`, any exact keys, and the values.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +45,7 @@ def key_names(table: Aggregation) -> list[str]:
 
 
 def check_combinations(table: Aggregation, sorted_cells: Cells, share: float = 1) -> None:
-    """Refuse cells that alone have more than `share` of the combinations that the table may have."""
+    """Raises if the cells have too many combinations of dimensions. They may use `share` of the table's limit."""
     dimensions = [sorted_cells[name] for name in dimension_names(table)]
     if dimensions and starts_of_runs(*dimensions).sum() > most_combinations(table) * share:
         raise too_many_combinations(table)
@@ -56,7 +59,7 @@ def to_partial(table: Aggregation, cells: Cells, encoders: Sequence[DictionaryEn
 
 
 def trimmed(partial: pa.Table) -> pa.Table:
-    """Without the entries that it does not use of its long dictionaries, which would travel with it."""
+    """The table with the unused entries of long dictionaries removed, so that they are not sent along with it."""
     for place, column in enumerate(partial.columns):
         if pa.types.is_dictionary(column.type) and len((array := column.chunk(0)).dictionary) > _SHORT_DICTIONARY:
             is_used = np.zeros(len(array.dictionary), bool)

@@ -20,16 +20,21 @@ from sparkeval.sources.sql.coercion import coercion_of
 from sparkeval.sources.sql.terms import Term
 from sparkeval.sources.sql.translation import translate, translate_filter
 
-# A batch is worth copying if more than this many of its length make a full one.
+# A batch is short, and so worth copying into a longer one, if it has under 1/4 of the rows wanted.
 _SHORT_BATCHES = 4
 
 
 class Reader(NamedTuple):
+    """How to get a plan's columns from fragments: the term that computes each, and the filter as text and as a term.
+
+    `rows` is the largest size of a batch.
+    """
+
     terms: Mapping[Column, Term]
     where: str | None
     condition: Term | None
     rows: int
-    # Those that are a step away from a column in `terms`, or from an earlier one of these.
+    # Columns that are converted from one in `terms`, or from an earlier one of these.
     derived: Sequence[Column] = ()
 
     def batches(self, fragments: Iterable[Fragment]) -> Iterator[Batch]:
@@ -54,11 +59,11 @@ class Reader(NamedTuple):
 
 
 def reader_of(source: Source, columns: Sequence[Column], vector_length: int) -> Reader:
-    """Raises NeedsSpark if pyarrow cannot read the rows or compute a column."""
+    """A reader of these columns. Raises NeedsSpark if pyarrow cannot read the rows or compute a column."""
     if isinstance(dataset := source.dataset, str):
         raise NeedsSpark(dataset)
     terms, schema, where = {}, dataset.schema, dataset.where
-    columns = [*dict.fromkeys(own for column in columns for own in lineage(column))]
+    columns = [*dict.fromkeys(link for column in columns for link in lineage(column))]
     for column in (column for column in columns if not column.step):
         try:
             if column.path:
@@ -87,6 +92,7 @@ def _values(column: Column, term: Term, batch: pa.RecordBatch) -> pa.Array:
 
 
 def _for_kernel(column: Column, array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """The array in Spark's type for it, unless the kernel reads it as it is."""
     if pa.types.is_dictionary(array.type):
         if array.type.value_type == pa.string() and not array.dictionary.null_count:
             return array
@@ -96,7 +102,7 @@ def _for_kernel(column: Column, array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def streamed_batches(columns: Sequence[Column], batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[Batch]:
-    """For batches in which Spark has computed the columns, in that order."""
+    """The kernel's batches from those that Spark streams, which hold these columns in this order."""
     for batch in _resized(batches, rows):
         arrays = zip(columns, batch.columns, strict=True)
         yield Batch({column: _for_kernel(column, array, array.type) for column, array in arrays}, len(batch))

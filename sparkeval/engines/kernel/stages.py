@@ -1,4 +1,7 @@
-"""What runs in Spark's Python workers. Cells travel as packets, so the JVM moves bytes and never rows."""
+"""The two stages of a scan, which are like map and reduce: tally rows into cells, and merge the cells.
+
+They run on threads or in Spark's Python workers. Cells travel as packets, so the JVM moves bytes and never rows.
+"""
 
 from __future__ import annotations
 
@@ -30,15 +33,18 @@ from sparkeval.errors import DataError
 from sparkeval.sources.source import Fragment, NeedsSpark, fragments_of_task
 
 PACKET_SCHEMA = "output int, bucket int, cells binary"
-# In place of an output's number. A failed task would be retried, and would bury the cause in a trace.
+# A packet with one of these as its `output` holds the message of a DataError or of a NeedsSpark. Raising instead
+# would make Spark retry the task, and bury the cause in a trace.
 REFUSED, UNREADABLE = -1, -2
-# Beside a task's cells: why it could not compile its loops.
+# A packet with this `output` says why the task could not compile its loops. It comes as well as the task's cells.
 INTERPRETED = -3
 _MIN_MERGED_NUMBERS = 10_000_000
 _MIN_COMBINED_BYTES = 2**29
 
 
 class Packet(NamedTuple):
+    """Some cells of the table `plan.outputs()[output]`. Packets with the same output and bucket are merged together."""
+
     output: int
     bucket: int
     # A table is packed into bytes only when it leaves the process.
@@ -56,6 +62,8 @@ def packets_in(batches: Iterable[pa.RecordBatch]) -> Iterator[Packet]:
 
 
 def as_batches(packets: Iterator[Packet]) -> Iterator[pa.RecordBatch]:
+    """Each packet as a batch of one row for Spark, with any DataError or NeedsSpark as the last."""
+
     def batch(packet: Packet) -> pa.RecordBatch:
         packed = _packed(packet.cells) if isinstance(packet.cells, pa.Table) else packet.cells
         offsets = pa.py_buffer(np.array([0, packed.size], np.int32))
@@ -88,12 +96,13 @@ def unpacked(packet: Packet) -> pa.Table:
 
 
 def _is_spread(table: Aggregation) -> bool:
+    """Whether the table may have so many cells that they are hashed into buckets, to be merged in parallel."""
     has_many_for_a_slice = table.grouping and table.key is not None
     return bool(table.exact or table.labels or table.per_class or has_many_for_a_slice)
 
 
 def _buckets_of(table: Aggregation, partial: pa.Table, buckets: int) -> Array:
-    """The same for a cell in every task. A slice's bins stay together where they are to be compacted."""
+    """Each cell's bucket, which is the same in every task. A slice's bins stay together if they are to be compacted."""
     parts = []
     for name in dimension_names(table):
         column = partial[name].chunk(0)
@@ -113,6 +122,7 @@ def _buckets_of(table: Aggregation, partial: pa.Table, buckets: int) -> Array:
 
 
 def tally_batches(plan: Plan, batches: Iterable[Batch], buckets: int) -> Iterator[Packet]:
+    """Runs the kernel, and splits the cells of large tables into that many buckets."""
     outputs, kernel = plan.outputs(), Kernel(plan)
     for output, partial in kernel.tally(batches):
         if buckets == 1 or not _is_spread(outputs[output]):
@@ -130,7 +140,7 @@ def tally_batches(plan: Plan, batches: Iterable[Batch], buckets: int) -> Iterato
 def merge_cells(
     table: Aggregation, partials: Iterable[pa.Table], share: float = 1
 ) -> tuple[Cells, list[DictionaryEncoder]]:
-    """Every task's cells as one table. Cells that are `share` of the whole may use that share of the limits."""
+    """Merges partials into cells. If they are `share` of the table, they may use that share of the limits."""
     encoders = [DictionaryEncoder() for _ in table.dimensions]
     held, next_merge = PendingCells(), _MIN_MERGED_NUMBERS
 
@@ -151,6 +161,7 @@ def merge_cells(
 
 
 def merge_packets(plan: Plan, sorted_packets: Iterable[Packet], buckets: int, is_last: bool = True) -> Iterator[Packet]:
+    """One packet for each output and bucket. With `is_last`, no more cells will come, so bins are compacted."""
     outputs = plan.outputs()
     for (output, bucket), packets in groupby(sorted_packets, lambda packet: packet[:2]):
         if output < 0:
@@ -167,7 +178,7 @@ def merge_all(plan: Plan, packets: Iterable[Packet], is_last: bool = True, bucke
 
 
 def combined(plan: Plan, packets: Iterable[Packet]) -> list[Packet]:
-    """The packets, merged whenever they pile up, so that memory follows the cells and not the rows."""
+    """The packets, merged whenever they pile up, so that memory grows with the cells and not the rows."""
     held: list[Packet] = []
     size, limit = 0, _MIN_COMBINED_BYTES
     for packet in packets:

@@ -1,4 +1,7 @@
-"""Dates, timestamps and ISO 8601 text as seconds since 1970, on any zone's clock. A null is NaN."""
+"""Dates, timestamps and ISO 8601 text as seconds since 1970. A null is NaN.
+
+An *instant* counts seconds in UTC. A *clock* time counts them as a wall clock in some zone shows them.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +16,10 @@ import pyarrow.compute as pc
 from sparkeval.core.cells import Array
 from sparkeval.sources.source import NeedsSpark
 
-# pyarrow knows no summer time after 2037.
+# pyarrow knows no daylight saving time after 2037.
 _END_OF_LISTED_RULES = 2_114_380_800
 _DAY = 86_400
+# The calendar repeats every 400 years.
 _CALENDAR_CYCLE = 146_097 * _DAY
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _ISO = (
@@ -25,6 +29,7 @@ _ISO = (
 
 
 def seconds(array: pa.Array, timezone: str, source_zone: str, date_zone: str) -> Array:
+    """Computes `core.expr.seconds`, which explains the three zones."""
     if pa.types.is_dictionary(array.type):
         by_entry = pa.array(seconds(array.dictionary, timezone, source_zone, date_zone))
         return np.asarray(by_entry.take(array.indices).to_numpy(zero_copy_only=False))
@@ -46,6 +51,7 @@ def _integers(array: pa.Array) -> Array:
 
 
 def _on_clock(instants: Array, timezone: str) -> Array:
+    """Instants as clock times in the zone."""
     if timezone == "UTC":
         return instants
     known = pa.array(instants.clip(-_CALENDAR_CYCLE, _END_OF_LISTED_RULES), pa.timestamp("s", timezone))
@@ -61,7 +67,10 @@ def _on_clock(instants: Array, timezone: str) -> Array:
 
 
 def _instants(clock: Array, timezone: str) -> Array:
-    """As in Spark, a reading that a change of the clocks repeats or skips has the offset from before the change."""
+    """Clock times in the zone as instants.
+
+    As in Spark, a time that a change of the clocks repeats or skips takes the offset from before the change.
+    """
     if timezone == "UTC":
         return clock
     before, after = (clock - (_on_clock(near, timezone) - near) for near in (clock - _DAY, clock + _DAY))
@@ -73,9 +82,9 @@ def _parsed(text: pa.Array, source_zone: str, date_zone: str) -> tuple[Array, Ar
     """The instants, and which texts are ISO 8601."""
     parts = pc.extract_regex(text, _ISO)
     *digits, zones = parts.flatten()
-    year, month, day, hour, minute, second = (_integers(pc.utf8_lpad(own, 1, "0")) for own in digits)
+    year, month, day, hour, minute, second = (_integers(pc.utf8_lpad(part, 1, "0")) for part in digits)
     months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
-    first, following = (own.astype("M8[D]").astype(np.int64) for own in (months, months + np.timedelta64(1, "M")))
+    first, following = (part.astype("M8[D]").astype(np.int64) for part in (months, months + np.timedelta64(1, "M")))
     is_valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
     is_valid &= (hour < 24) & (minute < 60) & (second < 60)
     whole = (first + day - 1) * _DAY + hour * 3600 + minute * 60 + second
@@ -83,15 +92,15 @@ def _parsed(text: pa.Array, source_zone: str, date_zone: str) -> tuple[Array, Ar
     zones = pc.if_else(pc.equal(zones, ""), implied, zones).fill_null("UTC").dictionary_encode()
     for number, zone in enumerate(zones.dictionary.to_pylist()):
         rows = zones.indices.to_numpy() == number
-        if (placed := _placed(whole[rows], zone)) is None:
+        if (placed := _in_written_zone(whole[rows], zone)) is None:
             is_valid[rows] = False
         else:
             whole[rows] = placed
     return whole, is_valid
 
 
-def _placed(clock: Array, zone: str) -> Array | None:
-    """The instants, or None if the text is no zone."""
+def _in_written_zone(clock: Array, zone: str) -> Array | None:
+    """Clock times as instants, in a zone such as "+02:00" or "Europe/Paris". None if the text is no zone."""
     if offset := re.fullmatch(r"Z|UTC|(?:UTC|GMT)?([-+])(0\d|1[0-7])(?::?([0-5]\d))?", zone):
         return clock - (int(offset[2] or 0) * 3600 + int(offset[3] or 0) * 60) * (-1 if offset[1] == "-" else 1)
     # Java has its own meanings for abbreviations, and more ways to write an offset.

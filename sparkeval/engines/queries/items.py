@@ -1,4 +1,4 @@
-"""Reduces rows of items, which hold every item of their queries, to a row for each query."""
+"""Ranks input that has a row for each item, and reduces it to a row for each query."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from sparkeval.engines.queries.stage import FAILURE, Stage
 
 
 def numbered(values: pa.Array) -> tuple[Array, int]:
-    """A number for each value, null included, and how many there are."""
+    """Numbers the distinct values from 0, null included. Returns each row's number, and how many are distinct."""
     if pa.types.is_floating(values.type):
         # Adding 0 turns -0 into 0.
         values = pa.array(values.to_numpy(zero_copy_only=False) + 0.0, from_pandas=True)
@@ -29,17 +29,21 @@ def is_within(check: Check, values: Array) -> Array:
 
 
 class Items:
+    """A batch that holds every item of each of its queries."""
+
     def __init__(self, stage: Stage, batch: Batch) -> None:
         self._stage, self._batch, self._values = stage, batch, Interpreter(batch.read, batch.rows)
         self._query, self._count = numbered(batch.arrays[stage.key[0]])
         for column in stage.key[1:]:
             part, parts = numbered(batch.arrays[column])
             self._query, self._count = numbered(pa.array(self._query * parts + part))
+        # The index of one row of each query.
         self._examples = np.empty(self._count, np.intp)
         self._examples[self._query] = np.arange(batch.rows)
         self._places: dict[Expr, places.Places] = {}
 
     def reduced(self) -> Batch:
+        """A row for each valid query. An invalid one keeps all its rows, so that they are counted as dropped."""
         stage, failures, examples = self._stage, self._failures(), self._earliest_rows()
         rows = np.concatenate([examples[failures[examples] == 0], np.flatnonzero(failures)])
         query, failed = self._query[rows], failures[rows]
@@ -66,11 +70,13 @@ class Items:
         return failures
 
     def _in_any_row(self, is_so: Array) -> Array:
+        """For each row, whether the condition holds in any row of its query."""
         if not is_so.any():
             return is_so
         return np.bincount(self._query, is_so, self._count).take(self._query) > 0
 
     def _earliest_rows(self) -> Array:
+        """One row of each query: the one in the earliest window, if there are windows."""
         if (window := self._stage.window) is None:
             return self._examples
         times, earliest, examples = self._values[window], np.full(self._count, np.inf), self._examples.copy()
@@ -81,6 +87,7 @@ class Items:
         return examples
 
     def _of_queries(self, expr: Expr) -> Array:
+        """The value of a `query_sum` or a `ranked_sum` for each query."""
         if expr.op == "query_sum":
             return places.sum_by_query(self._query, self._values[expr.operands[0]], self._count)
         term, order = expr.operands

@@ -36,7 +36,9 @@ def query_rows(stage: Stage, batches: Iterable[Batch]) -> Iterator[Batch]:
         edges = np.unique([0, *np.flatnonzero(np.diff(ends // _IDS)) + 1, batch.rows]).tolist()
         computed = {column: np.empty(batch.rows) for column in stage.computed}
         for start, end in pairwise(edges):
-            part = _Lists({column: _Entries.of(column, own[start:end]) for column, own in lists.items()}, end - start)
+            part = _Lists(
+                {column: _Entries.of(column, array[start:end]) for column, array in lists.items()}, end - start
+            )
             for column, expr in stage.computed.items():
                 computed[column][start:end] = part.computed(expr)
         arrays = {new: batch.arrays[old] for new, old in stage.carried.items()}
@@ -76,7 +78,10 @@ def _as_text(ids: pa.Array) -> pa.Array:
 
 
 def _codes(*columns: pa.Array) -> tuple[Array, int]:
-    """A number for each id of the columns in turn, and one above them all. Beside text, a number is as it is spelt."""
+    """Numbers the ids of all the columns, so that equal ids get equal codes. Returns the codes and a bound on them.
+
+    If one column is text, numbers are compared as text: 4.0 equals "4".
+    """
     if all(pa.types.is_integer(ids.type) for ids in columns):
         whole = np.concatenate([filled(ids.cast(pa.int64(), safe=False), 0) for ids in columns])
         least, most = (int(whole.min()), int(whole.max())) if len(whole) else (0, 0)
@@ -93,6 +98,8 @@ class _Match(NamedTuple):
 
 
 class _Lists:
+    """The lists of some rows, and the expressions of a query over them."""
+
     def __init__(self, entries: Mapping[Column, _Entries], rows: int) -> None:
         self._entries, self._rows = entries, rows
         self._matches: dict[Expr, _Match] = {}
@@ -123,7 +130,10 @@ class _Lists:
         return self._matches[order]
 
     def _matched(self, label: Column, prediction: Column, gain: Expr) -> _Match:
-        """Sorted by row and id, the entries of both columns lie beside their equals, the judged one first."""
+        """Finds each ranked id among its row's judged ids, and the ids that come twice.
+
+        Both columns are sorted together by row and id. Equal ids are then neighbours, with the judged one first.
+        """
         judged, ranked = self._entries[label], self._entries[prediction]
         (codes, count), row, split = _codes(judged.ids, ranked.ids), np.append(judged.row, ranked.row), len(judged.row)
         keys = row * count + codes

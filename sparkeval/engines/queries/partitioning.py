@@ -17,11 +17,11 @@ from sparkeval.engines.queries.items import Items, is_within
 from sparkeval.engines.queries.stage import Stage
 from sparkeval.sources.spool import Spool, SpooledFragment
 
-# A partition is ranked in about ten times its bytes, so a larger one is split again.
+# Ranking a partition takes about ten times its size in memory, so a larger one is split again.
 _MAX_BYTES = 2**25
 # So many bytes are split at once, so that each partition's piece is worth a write.
 _CHUNK_BYTES = 2**25
-# Each split takes the next bits of a hash. A partition that is still large after all of them is a large query.
+# Each split uses the next 7 bits of a hash. A partition that is still large after the last one holds a large query.
 _BITS, _MAX_SPLITS = 7, 3
 _PARTITIONS = 2**_BITS
 
@@ -51,7 +51,9 @@ def item_rows(stage: Stage, batches: Iterable[Batch]) -> Iterator[pa.RecordBatch
         )
         if stage.filters:
             values = Interpreter(batch.read, batch.rows)
-            rows = rows.filter(pa.array(np.all([is_within(own, values[own.value]) for own in stage.filters], axis=0)))
+            rows = rows.filter(
+                pa.array(np.all([is_within(check, values[check.value]) for check in stage.filters], axis=0))
+            )
         if len(rows):
             yield rows
 
@@ -83,16 +85,16 @@ def _partition_of(ids: pa.Array, splits: int) -> Array:
 
 
 def partitioned(stage: Stage, rows: Iterator[pa.RecordBatch], splits: int = 0) -> list[Partition]:
-    """`splits` counts those that the rows have been through."""
+    """Hashes the rows into partitions by their query. `splits` is how many times they have been partitioned before."""
     spool, pieces = Spool(), [list[SpooledFragment]() for _ in range(_PARTITIONS)]
     key = stage.columns.index(stage.key[0])
     while held := _first(rows, _CHUNK_BYTES)[0]:
         partition = np.concatenate([_partition_of(batch.column(key), splits) for batch in held])
         chunk, sizes = _joined(held).take(np.argsort(partition, kind="stable")), np.bincount(partition)
-        for own, end, size in zip(pieces, np.cumsum(sizes).tolist(), sizes.tolist(), strict=False):
+        for its_pieces, end, size in zip(pieces, np.cumsum(sizes).tolist(), sizes.tolist(), strict=False):
             if size:
-                own.append(spool.write([chunk.slice(end - size, size)]))
-    return [Partition(own) for own in pieces]
+                its_pieces.append(spool.write([chunk.slice(end - size, size)]))
+    return [Partition(its_pieces) for its_pieces in pieces]
 
 
 def query_rows(stage: Stage, rows: Iterator[pa.RecordBatch], splits: int = 0) -> Iterator[Batch]:
@@ -107,7 +109,7 @@ def query_rows(stage: Stage, rows: Iterator[pa.RecordBatch], splits: int = 0) ->
 
 
 def of_partitions(stage: Stage, partitions: Iterable[Partition], splits: int) -> Iterator[Batch]:
-    """Small partitions are ranked together, as each turn costs some calls in Python."""
+    """A row for each query in the partitions. Small ones are ranked together, as each call has a fixed cost."""
     names, waiting = names_of(stage), list[SpooledFragment]()
     for partition in partitions:
         if Partition([*waiting, *partition.pieces]).size > _MAX_BYTES // 16:

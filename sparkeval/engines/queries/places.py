@@ -1,4 +1,8 @@
-"""The places of many queries at once, as the terms of a ranked sum read them."""
+"""Ranks the items of many queries at once, for sums such as DCG.
+
+A *place* is a position in a query's ranking, and a *hit* is a relevant item. The *facts* of a place are the values that
+core/queries.py lists, such as its rank and the size of its tie. Only places in a tie with a hit are kept.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,7 @@ from sparkeval.engines.kernel.interpreter import Interpreter, computed
 
 
 class Places:
-    """`query` has each place's query, as a number below `count`."""
+    """Places with their facts. `query` has each place's query, as a number below `count`."""
 
     def __init__(self, query: Array, count: int, facts: Mapping[Expr, Any]) -> None:
         self._query, self._count, self._values = query, count, Interpreter(facts.__getitem__, len(query))
@@ -29,7 +33,7 @@ def sum_by_query(query: Array, values: Array, count: int) -> Array:
 
 
 def stable_order(keys: Array) -> Array:
-    """Of whole numbers that are not negative. A sort with the positions in the low bits is the quickest."""
+    """A stable argsort of integers that are not negative. A sort with the positions in the low bits is fastest."""
     bits = len(keys).bit_length()
     if int(keys.max(initial=0)).bit_length() + bits > 63:
         return np.argsort(keys, kind="stable")
@@ -41,7 +45,7 @@ def stable_order(keys: Array) -> Array:
 
 
 def _order(query: Array, cost: Array) -> Array:
-    """By query, and within each from the lowest cost up.
+    """The indices that sort by query, and within each from the lowest cost up.
 
     One sort of integers does nearly all of it. Each holds the query, the cost's leading bits and the position.
     """
@@ -52,6 +56,7 @@ def _order(query: Array, cost: Array) -> Array:
     packed = (rising >> np.uint64(64 - cost_bits)).view(np.int64) | np.left_shift(query, cost_bits, dtype=np.int64)
     order = stable_order(packed)
     packed, cost = packed.take(order), cost.take(order)
+    # Costs that differ only beyond those leading bits may still be out of order.
     if len(unsorted := np.flatnonzero((packed[1:] == packed[:-1]) & (cost[1:] < cost[:-1]))):
         runs = np.unique(packed[unsorted])
         starts, ends = np.searchsorted(packed, runs), np.searchsorted(packed, runs, "right")
@@ -71,7 +76,7 @@ def _gains(gain: Expr, relevance: Array) -> Array:
 
 
 def of_hits(query: Array, count: int, gain: Expr, relevance: Array, rank: Array | None = None) -> Places:
-    """For lists with no ties, given their hits in order. With no `rank`, nothing comes between those."""
+    """The places of sorted hits, in rankings with no ties. Without `rank`, a query's hits have the ranks 1, 2, 3..."""
     earlier = (np.arange(len(query)) - _starts(query, count).take(query)).astype(float)
     rank = earlier + 1 if rank is None else rank
     facts = {q.RANK: rank, q.ITEMS_ABOVE_TIE: rank - 1, q.HITS_ABOVE_TIE: earlier}
@@ -80,6 +85,7 @@ def of_hits(query: Array, count: int, gain: Expr, relevance: Array, rank: Array 
 
 
 def in_best_order(query: Array, count: int, gain: Expr, relevance: Array) -> Places:
+    """The places of the ideal ranking, from the most relevant item down."""
     hits = np.flatnonzero(relevance > 0)
     query, relevance = query.take(hits), relevance.take(hits)
     order = _order(query, -relevance) if (relevance != relevance[:1]).any() else stable_order(query)
@@ -87,6 +93,7 @@ def in_best_order(query: Array, count: int, gain: Expr, relevance: Array) -> Pla
 
 
 def by_score(query: Array, count: int, gain: Expr, relevance: Array, score: Array) -> Places:
+    """The places of the ranking from the highest score down. Items with no score tie for last."""
     # An infinite score is invalid, which leaves infinity to stand for none.
     cost = np.fmin(-score, np.inf)
     order = _order(query, cost)
@@ -122,7 +129,7 @@ def by_score(query: Array, count: int, gain: Expr, relevance: Array, score: Arra
 
 
 def _chance_of_misses(items: Array, hits: Array, draws: Array) -> Array:
-    """That so many draws from a tie all miss its hits."""
+    """The chance of no hit in `draws` draws without replacement, from a tie of `items` that holds `hits`."""
     chance, misses = np.where(draws == 0, 1.0, 0.0), items - hits
     unsure = np.flatnonzero((draws > 0) & (draws <= misses))
     items, misses, draws = items[unsure], misses[unsure], draws[unsure]

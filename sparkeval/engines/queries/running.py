@@ -28,7 +28,7 @@ from sparkeval.sources.spool import spooled
 if TYPE_CHECKING:
     from sparkeval.engines.choosing import Engine
 
-# Less than this is ranked sooner than it is shared among threads.
+# For less input than this, one more thread costs more than it saves.
 _THREAD_BYTES = 2**20
 
 
@@ -45,7 +45,7 @@ def run_over_queries(engine: Engine, source: Source, plan: Plan) -> list[Scanned
 
 
 def _fragments(source: Source, stage: Stage) -> tuple[Dataset, Any]:
-    """What the engine shares among its threads or tasks, and what reads a share as a row for each query."""
+    """A dataset for the engine to share out, and a stand-in for `Reader` that gives a row for each query."""
     reader, dataset = reader_of(source, stage.columns, stage.source.vector_length), source.dataset
     assert isinstance(dataset, Dataset)
     if not stage.key:

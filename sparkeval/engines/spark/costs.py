@@ -1,4 +1,4 @@
-"""Weighs the streamed route against SQL, for rows that Spark computes. It only steers the work."""
+"""Estimates whether streaming rows to the kernel is faster than SQL. A wrong guess costs only time."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ _SQL_SLOT, _SQL_CLASS_BINS, _SQL_SLICED_BINS, _SQL_RANKING = 200, 500, 900, 4000
 _STREAM_ROW, _STREAM_NUMBER, _STREAM_TEXT, _STREAM_MEASURING = 60, 25, 90, 450
 # Seconds to start Python workers and load the kernel. A clone of a Spark Connect session has workers of its own.
 _START, _CLONE_START = 1.0, 3.0
-# Of a compressed file, for a number that the plan reads.
+# About what one number takes in a compressed file.
 _NUMBER_BYTES = 5
 # A Spark Connect client cannot see the cores. Where there are more, the input that keeps them busy is larger too.
 _CONNECT_CORES = 2
 
 
 def why_not_stream(spark: SparkSession, size: Size, plan: Plan) -> str | None:
-    """The reason, if SQL should be the faster."""
+    """Why SQL should be faster, or None if streaming should be."""
     if size.is_small:
         return "SQL is quicker for so few rows"
     is_measured, columns = measures_batches(spark), plan.columns()
@@ -42,18 +42,18 @@ def why_not_stream(spark: SparkSession, size: Size, plan: Plan) -> str | None:
     if size.input_bytes is None:
         return None
     cores = _CONNECT_CORES if is_connect(spark) else spark.sparkContext.defaultParallelism
-    rows_a_core = size.input_bytes / (numbers * _NUMBER_BYTES) / cores
+    rows_per_core = size.input_bytes / (numbers * _NUMBER_BYTES) / cores
     start = _CLONE_START if is_cloned and is_connect(spark) else _START
-    return None if rows_a_core * saved / 1e9 > start else "SQL is quicker for so few rows"
+    return None if rows_per_core * saved / 1e9 > start else "SQL is quicker for so few rows"
 
 
 def _sql_nanoseconds(plan: Plan) -> float:
-    """The query places each row once in every slot."""
+    """The SQL scanner's time for a row, which it aggregates once for each slot."""
     return sum(len(scan.slots) * _slot_nanoseconds(scan.table) for scan in share_scans(plan.tables))
 
 
 def _slot_nanoseconds(table: Aggregation) -> float:
-    """The bins of slices and of classes are too many for the processor's cache."""
+    """The time for one slot. It is longer for the bins of slices and classes, which outgrow the processor's cache."""
     if table.bin is None and not table.exact:
         return _SQL_SLOT
     return _SQL_SLICED_BINS if table.grouping else _SQL_CLASS_BINS if table.per_class else _SQL_SLOT

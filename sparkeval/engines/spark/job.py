@@ -46,10 +46,11 @@ class Job(NamedTuple):
         return cls(plan, None, _MAX_BUCKETS // 4)
 
     def packets(self, rows: DataFrame, tally: BatchFunction) -> DataFrame:
+        """The DataFrame of packets: `tally` over the rows, then a shuffle and a merge if there are several buckets."""
         packets = rows.mapInArrow(shipped(tally), stages.PACKET_SCHEMA)
         if self.buckets == 1:
             return packets
-        # With no number of partitions, Spark joins those that turn out small.
+        # With no number of partitions, Spark coalesces those that turn out small.
         keys = ("output", "bucket")
         shuffled = (
             packets.repartition(min(self.tasks, self.buckets), *keys) if self.tasks else packets.repartition(*keys)
@@ -58,7 +59,7 @@ class Job(NamedTuple):
         return shuffled.sortWithinPartitions(*keys).mapInArrow(shipped(merge), stages.PACKET_SCHEMA)
 
     def merged(self, collected: pa.Table) -> list[Packet]:
-        """Raises what a task reported in place of its cells."""
+        """The merged packets, from the collected rows of `packets`. Raises any error that a task sent instead."""
         received = list(stages.packets_in(collected.to_batches()))
         for packet in received:
             if packet.output in (stages.REFUSED, stages.UNREADABLE):

@@ -1,4 +1,4 @@
-"""What Spark's optimiser expects of a DataFrame's size. It only steers the work; no answer rests on it."""
+"""What Spark's optimiser expects of a DataFrame's size. It affects only speed, never a result."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _SAMPLED_ROWS = (2_000, 40_000, 400_000)
 _TABLES = {"LocalRelation", "Relation", "Range", "InMemoryRelation", "RelationV2"}
 _PLAIN_STEPS = {"Project", "Filter", *_TABLES}
 _PYTHON_STEP = re.compile(r"^[ :+-]*\w*(Python|Pandas|Arrow)", re.MULTILINE)
-# Steps whose rows the estimate can follow. An explode or a mapInPandas can make any number from one.
+# Steps whose output Spark can estimate. An explode or a mapInPandas can make any number from one.
 _KEEPS_ROWS = _PLAIN_STEPS | {
     *("Aggregate", "Join", "Union", "Sort", "Window", "Sample", "GlobalLimit", "LocalLimit"),
     *("Repartition", "RepartitionByExpression", "ArrowEvalPython", "BatchEvalPython"),
@@ -31,11 +31,11 @@ _KEEPS_ROWS = _PLAIN_STEPS | {
 
 
 class Size(NamedTuple):
-    # Of the tables that the DataFrame reads, if Spark knows them all.
+    # The size of the tables that the DataFrame reads, if Spark knows them all.
     input_bytes: int | None = None
-    # Whether its work follows from those bytes.
+    # Whether that size predicts the work, as it does not after an explode or a UDF.
     is_predictable: bool = False
-    # Whether it has Python functions of its own, as it may if Spark does not tell.
+    # Whether it calls Python functions, such as UDFs. That is assumed if Spark does not show its plan.
     runs_python: bool = True
     is_small: bool = False
     # Small, and so cheap to compute that one task is quicker than a shuffle.

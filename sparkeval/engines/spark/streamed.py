@@ -27,7 +27,7 @@ from sparkeval.spark.shipping import BatchFunction
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-# Of the input, for a task. Each has a fixed cost and sends a tally of its own, but a lost one is done again.
+# The most input for one task. Long tasks save fixed costs and cells to merge, but take longer to redo if lost.
 _MAX_TASK_BYTES = 2**29
 # A guess for a Spark Connect client, which cannot see the cores that decide how Spark splits its input.
 _USUAL_TASK_BYTES = 2**25
@@ -49,7 +49,7 @@ class StreamedEngine(KernelEngine):
         )
 
     def _job(self, rows: DataFrame, plan: Plan, known_rows: int | None) -> tuple[DataFrame, Job]:
-        """With the rows in fewer partitions, where that takes no core from the work of computing them."""
+        """The rows and their job. The rows are coalesced where that leaves no core idle while Spark computes them."""
         size = self._size
         if size.input_bytes is None:
             return rows, Job.of_unknown_size(plan)

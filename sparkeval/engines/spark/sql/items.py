@@ -20,6 +20,7 @@ _INFINITY = literal(math.inf)
 
 
 def rendered(expr: Expr, stage: Stage, facts: dict[Expr, str] | None = None) -> str:
+    """The expression as SQL over the stage's input columns. `facts` has the SQL of the values that are not columns."""
     sql = Expressions(input_names(stage.source))
     sql.names |= facts or {}
     return sql.render(expr)
@@ -44,7 +45,7 @@ def query_rows(frame: DataFrame, stage: Stage) -> DataFrame:
 
 
 def untied(rank: str, hits_above: str, gain: str) -> dict[Expr, str]:
-    """The facts of a hit that ties with no other item."""
+    """SQL for the facts of a hit that ties with no other item. queries/places.py defines the terms."""
     facts = {q.RANK: rank, q.ITEMS_ABOVE_TIE: f"({rank} - 1D)", q.HITS_ABOVE_TIE: hits_above, q.GAIN_IN_TIE: gain}
     facts |= {q.CHANCE_OF_NO_EARLIER_HIT: f"IF({hits_above} = 0, 1D, 0D)"}
     return facts | dict.fromkeys([q.ITEMS_IN_TIE, q.HITS_IN_TIE, q.IS_RETRIEVED], "1D")
@@ -69,7 +70,7 @@ class _Items:
             for column, name in self._names.items()
         )
         frame = self._with_failure(frame.selectExpr(*plain))
-        for number, order in enumerate(own for own in f.walk(stage.computed.values()) if own.op == "order"):
+        for number, order in enumerate(part for part in f.walk(stage.computed.values()) if part.op == "order"):
             frame = self._with_places(frame, order, f"order{number}_")
         times = stage.window and [*f.columns_in([stage.window])]
         values = [
@@ -78,17 +79,19 @@ class _Items:
             else f"first({self._names[old]}) AS {new.sql}"
             for new, old in stage.carried.items()
         ]
-        values += [f"sum(IF(failed = 0, {self._of_row(own)}, 0D)) AS {new.sql}" for new, own in stage.computed.items()]
+        values += [
+            f"sum(IF(failed = 0, {self._of_row(total)}, 0D)) AS {new.sql}" for new, total in stage.computed.items()
+        ]
         values.append(f"double(IF(max(failed) = 0, {len(stage.source.checks) + 1}, max(failed))) AS {FAILURE.sql}")
         frame = frame.selectExpr("*", "IF(failed = 0, -1L, monotonically_increasing_id()) AS invalid_row")
         return frame.groupBy(*self._key, "invalid_row").agg(*map(expr, values))
 
     def _with_failure(self, frame: DataFrame) -> DataFrame:
-        """`failed` is the number of the first check that the row fails, or 0."""
+        """Adds the column `failed`: the number of the first check that the row or its query fails, or 0."""
         of_row, later = list[str](), list[str]()
         for number, check in self._stage.checks:
             if check.value.op == "beside_invalid":
-                later.append(f"WHEN max(own) OVER ({self._query}) > 0 THEN {number}")
+                later.append(f"WHEN max(row_failed) OVER ({self._query}) > 0 THEN {number}")
             elif check.value.op == "varies":
                 name = self._names[q.column_of(check.value.operands[0])]
                 least, most, present, rows = (
@@ -98,12 +101,12 @@ class _Items:
                 later.append(f"WHEN {least} < {most} OR {present} NOT IN (0, {rows}) THEN {number}")
             else:
                 (later if later else of_row).append(f"WHEN NOT {_passes(check, self._stage)} THEN {number}")
-        frame = frame.selectExpr("*", f"CASE {' '.join(of_row)} ELSE 0 END AS own")
-        return frame.selectExpr("*", f"CASE WHEN own > 0 THEN own {' '.join(later)} ELSE 0 END AS failed")
+        frame = frame.selectExpr("*", f"CASE {' '.join(of_row)} ELSE 0 END AS row_failed")
+        return frame.selectExpr("*", f"CASE WHEN row_failed > 0 THEN row_failed {' '.join(later)} ELSE 0 END AS failed")
 
     def _with_places(self, frame: DataFrame, order: Expr, at: str) -> DataFrame:
         """Adds the columns of an order's facts, whose names start with `at`."""
-        relevance, *score = (rendered(own, self._stage) for own in order.operands[::2])
+        relevance, *score = (rendered(operand, self._stage) for operand in order.operands[::2])
         gain = rendered(order.operands[1], self._stage, {q.RELEVANCE: relevance})
         cost = f"coalesce(0D - {score[0] if score else relevance}, {_INFINITY})"
         frame = frame.selectExpr("*", f"{cost} AS {at}cost", f"IF({relevance} > 0, 1D, 0D) AS {at}hit")
@@ -115,7 +118,7 @@ class _Items:
         frame = frame.selectExpr(
             "*", rank, f"rank() {ranked} - 1D AS {at}above", f"sum({at}hit) {ranked} AS {at}hits_so_far"
         )
-        # A frame of the rows that equal this one would take time in the square of a tie's size.
+        # A partition for each tie, because a window frame of equal rows takes time quadratic in the tie's size.
         tie = f"OVER ({self._query}, {at}cost)"
         frame = frame.selectExpr(
             "*",
@@ -141,6 +144,7 @@ class _Items:
         return frame.selectExpr("*", f"exp(coalesce(sum(ln({miss})) {earlier}, 0D)) AS {at}missed")
 
     def _of_row(self, total: Expr) -> str:
+        """SQL for what one row adds to a `query_sum` or a `ranked_sum`."""
         if total.op == "query_sum":
             return rendered(total.operands[0], self._stage)
         counts, facts = self._places[total.operands[1]]

@@ -2,6 +2,9 @@
 
 Spark stops generating code for a step of over 100 columns, and the JVM does not compile a long method. So a row is
 repeated once for each *lane*, takes that lane's inputs, and goes through expressions that all the lanes share.
+
+Take three models, each with a table of sums and one of bins. That is 6 slots, or 3 lanes of 2 *turns*: a turn is a
+slot of the folded scans, and a lane and a turn together give the real slot.
 """
 
 from __future__ import annotations
@@ -18,7 +21,10 @@ BY_LANE = "by_lane"
 
 
 class Lanes:
-    """`scans` are the folded ones, whose slots are called turns. Nothing inside an `inputs` expression is shared."""
+    """`scans` has one folded scan for each group of scans of the same shape.
+
+    An expression in `inputs` is chosen whole by lane. Any other is shared down to the operands that differ.
+    """
 
     def __init__(self, scans: Sequence[SharedScan], inputs: Container[Expr]) -> None:
         groups: dict[Hashable, list[SharedScan]] = {}
@@ -56,6 +62,8 @@ def _shape(table: Aggregation) -> Hashable:
 
 
 def _folded(tables: Sequence[Aggregation], inputs: Container[Expr]) -> Aggregation:
+    """One table that computes what `tables[lane]` does. A part in which they differ becomes a BY_LANE."""
+
     @cache
     def fold(*exprs: Expr) -> Expr:
         first = exprs[0]

@@ -1,4 +1,4 @@
-"""The columns in which the cells of every scan lie, told apart by their slot."""
+"""The columns of the query's result. The cells of all scans share them, and are told apart by their slot."""
 
 from __future__ import annotations
 
@@ -13,13 +13,18 @@ if TYPE_CHECKING:
 
 
 class Layout:
+    """The names of those columns: d0, d1... for dimensions, x0, x1... for exact keys, and sum_0, min_0... for values.
+
+    `aggregates` maps each scan's values to their columns, and `reductions` has each such column's aggregate in SQL.
+    """
+
     def __init__(self, scans: Sequence[SharedScan]) -> None:
         self.scans = scans
         distinct = dict.fromkeys(dimension for scan in scans for dimension in scan.table.dimensions)
         self.dimensions = {dimension: f"d{index}" for index, dimension in enumerate(distinct)}
         self.exact = [f"x{index}" for index in range(max(len(scan.table.exact) for scan in scans))]
         self.keys = ["slot", *self.dimensions.values(), "key", *self.exact]
-        # Shared scans take turns in the same aggregates, which keeps a cell as small as the widest of them.
+        # All scans use the same aggregates, so a cell is no wider than the widest scan needs.
         self.aggregates: list[dict[str, str]] = []
         self.reductions: dict[str, str] = {}
         for scan in scans:
@@ -31,6 +36,7 @@ class Layout:
 
     @staticmethod
     def is_in(scans: Iterable[SharedScan], slot: str) -> str:
+        """SQL that is true where the column `slot` holds a slot of one of the scans."""
         ranges = [scan.slots for scan in scans]
         conditions = [f"{slot} BETWEEN {slots[0]} AND {slots[-1]}" for slots in ranges if len(slots) > 1]
         if single := [str(slots[0]) for slots in ranges if len(slots) == 1]:
@@ -38,7 +44,10 @@ class Layout:
         return " OR ".join(conditions)
 
     def by_slot(self, choices: Iterable[str | None], slot: str = "slot", *, null_if_none: bool = True) -> str:
-        """The SQL of each scan's own choice. One that has none gets null, or else whatever is cheapest."""
+        """A CASE that gives each scan's rows that scan's entry in `choices`.
+
+        A scan whose choice is None gets NULL. Without `null_if_none` it gets another scan's, which saves a branch.
+        """
         choosers: dict[str, list[SharedScan]] = {}
         for scan, choice in zip(self.scans, choices, strict=True):
             if choice or null_if_none:

@@ -43,14 +43,14 @@ class _Lists:
         return str((kind.keyType if column.kind == "map" else kind.elementType).typeName())
 
     def _ids(self, column: Column, beside: Column | None = None) -> str:
-        """In a type that suits both columns. Beside text, a number is as it is spelt."""
+        """SQL for the column's ids, in a type in which they compare with those of `beside`. Beside text, 4.0 is "4"."""
         ids = f"map_keys({self._names[column]})" if column.kind == "map" else self._names[column]
-        own, other = self._id_type(column), self._id_type(beside or column)
-        if "string" not in (own, other):
-            if {own, other} <= _WHOLE:
-                return ids if own == other else f"CAST({ids} AS array<bigint>)"
+        this, other = self._id_type(column), self._id_type(beside or column)
+        if "string" not in (this, other):
+            if {this, other} <= _WHOLE:
+                return ids if this == other else f"CAST({ids} AS array<bigint>)"
             return f"transform({ids}, id -> nanvl(double(id) + 0D, NULL))"
-        if own == "string" or own in _WHOLE:
+        if this == "string" or this in _WHOLE:
             return f"CAST({ids} AS array<string>)"
         return derived(Column(ids, ids, "array"), "text").sql
 

@@ -1,7 +1,8 @@
 """Builds the one aggregation that computes a plan.
 
 Each row is repeated once for each slot, and aggregated by slot, dimensions and key. A row that fails a check
-goes to the slot's negative twin, with the check's number as its key.
+goes to the slot's *twin*, which is numbered -1 - slot, with the check's number as its key. lanes.py defines lanes and
+turns.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ class Query:
     def __init__(self, plan: Plan, layout: Layout) -> None:
         self._plan, self._slots = plan, layout.scans[-1].slots.stop
         self._lanes = Lanes(layout.scans, {check.value for check in plan.checks})
-        # It has the same columns, but its slots are the turns that a row takes in a lane.
+        # The layout of the folded scans has the same columns, but its slots are turns.
         self._layout = layout = Layout(self._lanes.scans)
         self._tables = [scan.table for scan in layout.scans]
         self._columns = input_names(plan)
@@ -51,7 +52,7 @@ class Query:
         layout, twins = self._layout, 2 * self._slots
         values = {"rows": "count(1)"} | {name: text + self._only_for(name) for name, text in layout.reductions.items()}
         if any(table.moments for table in self._tables):
-            is_weighted = any("moment_weight" in own for own in self._inputs)
+            is_weighted = any("moment_weight" in inputs for inputs in self._inputs)
             values |= {f"sum_{name}": text for name, text in _moments(is_weighted, self._only_for(MEANS[0])).items()}
         # Slot and key go through the aggregation as one number, as every further key slows it.
         values |= {
@@ -59,22 +60,29 @@ class Query:
             "key": f"(cell - pmod(cell, {twins})) div {twins}",
         }
         keys = ["cell", *layout.dimensions.values(), *layout.exact]
-        return aggregated(self._slotted(self._opened(frame)), keys, values)
+        return aggregated(self._slotted(self._with_row_values(frame)), keys, values)
 
     def _only_for(self, name: str) -> str:
-        """Spark does all an aggregate's work even for a null, and none for a row that it filters out."""
-        users = [scan for scan, own in zip(self._layout.scans, self._inputs, strict=True) if name in own]
+        """A FILTER clause that limits an aggregate to the scans that use it.
+
+        Spark does all an aggregate's work even for a null, and none for a row that it filters out.
+        """
+        users = [scan for scan, inputs in zip(self._layout.scans, self._inputs, strict=True) if name in inputs]
         return "" if len(users) == len(self._inputs) else f" FILTER (WHERE {self._layout.is_in(users, 'turn')})"
 
     def _with_shared(
         self, frame: DataFrame, task: int, roots: Sequence[Expr], class_index: str | None = None
     ) -> DataFrame:
+        """Adds a column for each subexpression that the roots use more than once."""
         for select in self._sql[task].share(roots, class_index):
             frame = self._with_columns(frame, select)
         return frame
 
     def _with_columns(self, frame: DataFrame, columns: Sequence[str]) -> DataFrame:
-        """The JVM does not compile a method of over 8,000 bytes, and Spark starts a new one at each explode."""
+        """Adds the columns, with an explode of one element between them whenever the generated code grows long.
+
+        The JVM does not compile a method of over 8,000 bytes, and Spark starts a new method at each explode.
+        """
         pieces: list[list[str]] = [[]]
         for column in columns:
             operations = column.count("(") + column.count(" WHEN ")
@@ -87,18 +95,20 @@ class Query:
             frame = frame.selectExpr("*", *piece)
         return frame
 
-    def _opened(self, frame: DataFrame) -> DataFrame:
-        """The inputs, then all that is computed once a row."""
+    def _with_row_values(self, frame: DataFrame) -> DataFrame:
+        """Selects the inputs, checks them, and adds the values that a row's slots have in common."""
         frame = plan_inputs(frame, self._plan)
         plans = self._plan.by_task()
         checked = {task: [*dict.fromkeys(check.value for check in plan.checks)] for task, plan in plans.items()}
-        roots = {task: [own for table in self._tables if table.task == task for own in table.exprs()] for task in plans}
+        roots = {
+            task: [expr for table in self._tables if table.task == task for expr in table.exprs()] for task in plans
+        }
         unread: set[Column] = set()
         for task, sql in self._sql.items():
             # Listed twice, an expression is sure to get a column.
             frame = self._with_shared(frame, task, checked[task] * 2)
             unread.update(
-                columns_in(own for own in walk([*checked[task], *roots[task]], sql.names) if not own.operands)
+                columns_in(expr for expr in walk([*checked[task], *roots[task]], sql.names) if not expr.operands)
             )
         # Over local data, Spark's time grows with the square of the columns carried along.
         frame = frame.drop(*(name for column, name in self._columns.items() if column not in unread))
@@ -107,11 +117,11 @@ class Query:
             # An invalid value must go no further: in ANSI mode, infinity makes arithmetic raise.
             blanked = self._sql[task].rename(checked[task], f"IF(failed{task} = 0, {{}}, NULL)")
             frame = self._with_columns(frame, blanked)
-            frame = self._with_shared(frame, task, self._once_a_row(same_in_every_lane(roots[task])))
+            frame = self._with_shared(frame, task, self._once_per_row(same_in_every_lane(roots[task])))
         if self._lanes.count > 1:
             frame, self._operations = frame.selectExpr("*", f"explode(sequence(0, {self._lanes.count - 1})) AS lane"), 0
             for task in plans:
-                frame = self._with_shared(frame, task, self._once_a_row(roots[task]))
+                frame = self._with_shared(frame, task, self._once_per_row(roots[task]))
         return frame
 
     def _with_first_failure(self, frame: DataFrame, plan: Plan, name: str) -> DataFrame:
@@ -129,11 +139,14 @@ class Query:
             frame = self._with_columns(frame, [f"CASE {' '.join(cases)} END AS {column}"])
         return frame
 
-    def _once_a_row(self, roots: Sequence[Expr]) -> list[Expr]:
+    def _once_per_row(self, roots: Sequence[Expr]) -> list[Expr]:
+        """The expressions to compute before a row is exploded. One that is listed twice is sure to get a column."""
         roots = [root for root in roots if not root.members_of]
         vectors = [expr for expr in walk(roots) if expr.is_vector]
-        scalars = [own for own in (*roots, *(part for own in vectors for part in own.operands)) if not own.is_vector]
-        return scalars * (2 if self._slots > 1 else 1) + [own for own in vectors if own.op in ("vector", "stack")]
+        scalars = [
+            node for node in (*roots, *(part for node in vectors for part in node.operands)) if not node.is_vector
+        ]
+        return scalars * (2 if self._slots > 1 else 1) + [node for node in vectors if node.op in ("vector", "stack")]
 
     def _passes(self, check: Check) -> str:
         value, low, high = self._sql[check.task].render(check.value), literal(check.low), literal(check.high)
@@ -166,6 +179,7 @@ class Query:
         return frame
 
     def _slotted(self, frame: DataFrame) -> DataFrame:
+        """Each row once for each slot, with the keys and the values that the aggregation takes."""
         layout, tables, count = self._layout, self._tables, self._slots
         frame = self._with_members(self._with_turns(frame))
         class_index, self._operations = None, 0 if count > 1 else self._operations
@@ -174,14 +188,16 @@ class Query:
             places = (f"turn - {scan.slots[0]}" if scan.table.per_class else None for scan in layout.scans)
             frame = frame.selectExpr("*", f"{layout.by_slot(places, 'turn')} AS class_index")
             for task in self._sql:
-                vectors = [own for table in tables if table.task == task for own in table.exprs() if own.is_vector]
+                vectors = [expr for table in tables if table.task == task for expr in table.exprs() if expr.is_vector]
                 frame = self._with_shared(frame, task, vectors, class_index)
-        frame = frame.selectExpr("*", f"{layout.by_slot((f'failed{own.task}' for own in tables), 'turn')} AS failed")
+        frame = frame.selectExpr(
+            "*", f"{layout.by_slot((f'failed{table.task}' for table in tables), 'turn')} AS failed"
+        )
 
         def chosen(exprs: Iterable[Expr | None], *, null_if_none: bool = True) -> str:
             texts = (
-                None if own is None else self._sql[table.task].render(own, class_index)
-                for table, own in zip(tables, exprs, strict=True)
+                None if expr is None else self._sql[table.task].render(expr, class_index)
+                for table, expr in zip(tables, exprs, strict=True)
             )
             return layout.by_slot(texts, "turn", null_if_none=null_if_none)
 
@@ -197,8 +213,8 @@ class Query:
                 columns[name] = f"IF(failed = 0, {columns[name]}, NULL)"
         for index, name in enumerate(layout.exact):
             columns[name] = f"IF(failed = 0, {chosen(_at(table.exact.values(), index) for table in tables)}, NULL)"
-        for name in dict.fromkeys(name for own in self._inputs for name in own):
-            columns[name] = chosen((own.get(name) for own in self._inputs), null_if_none=False)
+        for name in dict.fromkeys(name for inputs in self._inputs for name in inputs):
+            columns[name] = chosen((inputs.get(name) for inputs in self._inputs), null_if_none=False)
         return self._with_columns(frame, [f"{value} AS {name}" for name, value in columns.items()])
 
 

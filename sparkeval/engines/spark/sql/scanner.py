@@ -37,7 +37,7 @@ def _with_wider_bins(table: Aggregation) -> Aggregation:
 
 def scan(frame: DataFrame, plan: Plan, may_be_refined: bool) -> list[Scanned]:
     tables = [*map(_with_wider_bins, plan.tables)] if may_be_refined else list(plan.tables)
-    # The planner knows its tables by their own bins.
+    # The caller looks its tables up as it planned them, so the widened ones are swapped back.
     return [
         part._replace(table=plan.tables[tables.index(part.table)]) if part.table in tables else part
         for part in _scan(frame, plan._replace(tables=tuple(tables)))
@@ -55,25 +55,28 @@ def _scan(frame: DataFrame, plan: Plan) -> list[Scanned]:
         counts = {dimension: pc.count_distinct(cells[name]).as_py() for dimension, name in layout.dimensions.items()}
         check_distinct_counts(plan, counts)
         crowded = slot[cells["too_many"].to_numpy()][0]
-        raise too_many_combinations(next(own.table for own in scans if max(crowded, -1 - crowded) in own.slots))
+        raise too_many_combinations(next(scan.table for scan in scans if max(crowded, -1 - crowded) in scan.slots))
 
     def partial(table: Aggregation, slots: range) -> tuple[Aggregation, list[pa.Table]]:
-        own = cells.filter(pa.array((slot >= slots.start) & (slot < slots.stop)))
+        selected = cells.filter(pa.array((slot >= slots.start) & (slot < slots.stop)))
         columns = {
-            name: own[layout.dimensions[dimension]]
+            name: selected[layout.dimensions[dimension]]
             for name, dimension in zip(dimension_names(table), table.dimensions, strict=True)
         }
-        columns |= {"key": own["key"], "rows": own["rows"]}
-        columns |= {name: own[column] for name, column in zip(table.exact, layout.exact, strict=False)}
+        columns |= {"key": selected["key"], "rows": selected["rows"]}
+        columns |= {name: selected[column] for name, column in zip(table.exact, layout.exact, strict=False)}
         if names := [*table.values, *(MOMENTS if table.moments else ())]:
-            values = np.asarray(pc.list_flatten(own["cell_values"]).to_numpy()).reshape(-1, len(names))
+            values = np.asarray(pc.list_flatten(selected["cell_values"]).to_numpy()).reshape(-1, len(names))
             columns |= dict(zip(names, values.T, strict=True))
-        return table, [pa.table(columns)] if len(own) else []
+        return table, [pa.table(columns)] if len(selected) else []
 
+    # A slice's dropped rows were counted in the twin of any slot with the same grouping.
     dropped = []
     for table in plan.dropped:
-        alike = (own for own in scans if own.table.task == table.task and {*own.table.grouping} == {*table.grouping})
-        twin = -1 - next(own for own in alike if not own.table.members_of).slots[0]
+        alike = (
+            scan for scan in scans if scan.table.task == table.task and {*scan.table.grouping} == {*table.grouping}
+        )
+        twin = -1 - next(scan for scan in alike if not scan.table.members_of).slots[0]
         dropped.append(partial(table, range(twin, twin + 1)))
     partials = [*(partial(scan.table, scan.slots) for scan in scans), *dropped]
     return split_all(scans, collect(plan, partials))
