@@ -1,4 +1,4 @@
-"""Arrow's types as Spark holds them."""
+"""Converts Arrow's types and arrays to those that Spark has."""
 
 from collections.abc import Sequence
 
@@ -69,9 +69,10 @@ def converted(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def without_views(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """pyarrow can neither filter nor take views of text, which Polars and DuckDB make."""
+    """The batch with string and binary views, which Polars and DuckDB make, converted. pyarrow cannot filter those."""
     arrays = [
-        converted(own, nearest_spark_type(own.type)) if "_view" in str(own.type) else own for own in batch.columns
+        converted(array, nearest_spark_type(array.type)) if "_view" in str(array.type) else array
+        for array in batch.columns
     ]
     return pa.RecordBatch.from_arrays(arrays, batch.schema.names)
 
@@ -80,14 +81,14 @@ def as_spark_holds(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     """The batch in `schema`, which has Spark's types. A column that it lacks is null."""
     names = set(batch.schema.names)
     arrays = [
-        converted(batch.column(own.name), own.type) if own.name in names else pa.nulls(len(batch), own.type)
-        for own in schema
+        converted(batch.column(field.name), field.type) if field.name in names else pa.nulls(len(batch), field.type)
+        for field in schema
     ]
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
 def fields_at(schema: pa.Schema, path: Sequence[str]) -> list[pa.Field]:
-    """The field of each name in turn, or none if one is absent. As in Spark, letter case need not match."""
+    """The fields along a path into structs, or [] if one is absent. As in Spark, letter case need not match."""
     if len(path) == 1 and (index := schema.get_field_index(path[0])) >= 0:
         # A search for each of a thousand columns would take longer than reading them.
         return [schema.field(index)]

@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 _IS_BUILT_IN = int(pa.__version__.split(".")[0]) >= 15
+# Options for pyarrow's Parquet reader and writer.
 VERIFYING = {"page_checksum_verification": True} if _IS_BUILT_IN else {}
 WRITING = {"write_page_checksum": True} if _IS_BUILT_IN else {}
-# pyarrow's own words.
+# What pyarrow's error says for a damaged page.
 MISMATCH = "CRC checksum verification failed"
 # Fields of a page's header, and types of Thrift's compact protocol, in which it is written.
 _PAGE_BYTES, _CRC = 3, 4
@@ -30,6 +31,7 @@ def verify(file: pa.NativeFile, row_group: pq.RowGroupMetaData, columns: Collect
 
 
 def _integers_of_struct(stream: pa.BufferReader) -> dict[int, int]:
+    """Reads one Thrift struct, and returns its integer fields by their ids."""
     integers, field = {}, 0
     while tag := int.from_bytes(stream.read(1), "little"):
         field, kind = field + (tag >> 4), tag & 15

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
     from pyspark.sql.types import StructType
 
+# Of more files than this, an even sample has its footers compared before Spark reads them.
 _MAX_CHECKED = 4000
 
 
@@ -43,7 +44,7 @@ def columnar_source(listing: Listing, kind: str, description: str, settings: Set
             return load_listing(listing, folders, kind, spark_schema(pa.schema({"_": pa.int32()})), spark).schema
 
     values = typed_values(folders.values(), used_partitions, spark, inferred_schema)
-    kept, settled = prune(settings.where, values, spark)
+    kept, is_fully_applied = prune(settings.where, values, spark)
     rows = values.to_pylist() or [{}] * len(folders)
     partitions = {path: rows[at] for at, path in enumerate(folders) if kept is None or at in kept}
     chosen = [file for file in listing.files if file.path.rpartition("/")[0] in partitions]
@@ -70,17 +71,17 @@ def columnar_source(listing: Listing, kind: str, description: str, settings: Set
             if fields is None:
                 fields = spark.read.format(kind).load(listing.location.for_spark(paths[0])).schema
             partition_fields = spark_schema(values.schema)
-            own = [field for field in fields if not named([field.name], values.column_names)]
+            stored = [field for field in fields if not named([field.name], values.column_names)]
             left = listing if kept is None else narrowed(listing, partitions)
             tables = {path: folders[path] for path in partitions}
-            frame = load_listing(left, tables, kind, type(fields)([*own, *partition_fields]), spark)
+            frame = load_listing(left, tables, kind, type(fields)([*stored, *partition_fields]), spark)
         return with_nanoseconds_as_times(frame, schema)
 
     whole = pa.schema([*schema, *values.schema], schema.metadata)
     used = used_parts(whole, settings)
-    where = None if settled else settings.where
+    where = None if is_fully_applied else settings.where
     # A partition's value is that of its folder, whatever a column of that name in the file holds.
-    ranges = [own for own in ranges_of(where, whole, spark) if own.column in schema.names]
+    ranges = [limits for limits in ranges_of(where, whole, spark) if limits.column in schema.names]
     fragments = [
         FileFragment(filesystem, path, size, kind, used, partitions[path.rpartition("/")[0]], ranges=ranges)
         for path, size, _ in chosen
@@ -104,7 +105,10 @@ def columnar_source(listing: Listing, kind: str, description: str, settings: Set
 
 
 def _read_otherwise_by_spark(schema: pa.Schema, names: Collection[str]) -> str | None:
-    """Spark reads an ORC time on the machine's own clock, and stores some of its types as others."""
+    """The first of the named ORC columns that Spark would read differently from pyarrow, if any.
+
+    Spark reads an ORC time in the machine's zone, and stores some of its types as others.
+    """
     for field in schema:
         stored_as = (field.metadata or {}).get(b"spark.sql.catalyst.type", b"")
         is_on_clock = "timestamp" in str(field.type) and (time.timezone or time.daylight)

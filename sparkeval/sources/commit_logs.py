@@ -23,6 +23,7 @@ class CommitLog(NamedTuple):
     folder: str
     # A glob that some file in that folder matches.
     entry: str
+    # What such a folder is called in messages.
     owner: str
     advice: str
 
@@ -47,14 +48,14 @@ _DATABRICKS_MARKERS = ("_started_", "_committed_")
 
 def needs_spark(listing: Listing, logs: Sequence[CommitLog], description: str) -> bool:
     """Whether a log applies that Spark's own file reader follows. Raises for one that no file reader would."""
-    place, found = listing.location, _find(listing, logs)
+    location, found = listing.location, _find(listing, logs)
     for log, table in found:
         if log is not STREAM or listing.roots != (table,):
-            raise log.refusal(description, place.shown(table))
+            raise log.refusal(description, location.shown(table))
     named = {posixpath.dirname(file.path) for file in listing.files} & {*map(posixpath.dirname, listing.roots)}
-    for marker in filter(_is_from_databricks, listing.passed):
+    for marker in filter(_is_from_databricks, listing.seen_by_globs):
         if (folder := posixpath.dirname(marker)) in named:
-            raise _DATABRICKS.refusal(description, place.shown(folder))
+            raise _DATABRICKS.refusal(description, location.shown(folder))
     return bool(found) or any(map(_is_from_databricks, listing.markers))
 
 
@@ -64,30 +65,33 @@ def _is_from_databricks(marker: str) -> bool:
 
 def _find(listing: Listing, logs: Sequence[CommitLog]) -> list[tuple[CommitLog, str]]:
     """Each log below, beside or above the listed files, and the folder that it belongs to."""
-    place, by_folder = listing.location, {log.folder: log for log in logs}
-    starts = set(listing.starts)
-    if place.is_local:
+    location, by_folder = listing.location, {log.folder: log for log in logs}
+    starts = set(listing.fixed_folders)
+    if location.is_local:
         starts |= {os.path.dirname(real) for root in listing.roots if (real := os.path.realpath(root)) != root}
     above = [
-        f"{folder}/{name}" for folder in {own for start in starts for own in ancestry(start)} for name in by_folder
+        f"{folder}/{name}"
+        for folder in {ancestor for start in starts for ancestor in ancestry(start)}
+        for name in by_folder
     ]
     with ThreadPoolExecutor(THREADS) as pool:
-        exists = list((map if place.is_local else pool.map)(place.holds, above))
+        exists = list((map if location.is_local else pool.map)(location.holds, above))
     holders = {
         folder for folder in {posixpath.dirname(file.path) for file in listing.files} for folder in ancestry(folder)
     }
-    near = [*listing.markers, *(path for path in listing.passed if posixpath.dirname(path) in holders), *holders]
+    near = [*listing.markers, *(path for path in listing.seen_by_globs if posixpath.dirname(path) in holders), *holders]
     candidates = {path for path, is_there in zip(above, exists, strict=True) if is_there} | set(near)
     return [
         (log, posixpath.dirname(path))
         for path in sorted(candidates)
-        if (log := by_folder.get(posixpath.basename(path))) and (log is not ICEBERG or _holds_entry(place, path, log))
+        if (log := by_folder.get(posixpath.basename(path)))
+        and (log is not ICEBERG or _holds_entry(location, path, log))
     ]
 
 
-def _holds_entry(place: Location, folder: str, log: CommitLog) -> bool:
+def _holds_entry(location: Location, folder: str, log: CommitLog) -> bool:
     with suppress(SparkevalError):
-        return any(fnmatchcase(info.base_name, log.entry) for info in children(place, folder))
+        return any(fnmatchcase(info.base_name, log.entry) for info in children(location, folder))
     return False
 
 

@@ -31,7 +31,7 @@ def dataset_source(
     open_frame: Callable[[SparkSession], DataFrame] | None = None,
     check_files: Callable[[], object] = lambda: None,
 ) -> Source:
-    """`open_frame` gives the rows before `where`, if Spark has a reader of its own for them."""
+    """The dataset as a source. `open_frame` gives its rows before `where`, if Spark has its own reader for them."""
     lazy = spark or LazySpark()
     if dataset.where and lazy.existing is None:
         _refuse_unknown_columns(dataset)
@@ -48,7 +48,7 @@ def dataset_source(
 
 
 def _refuse_unknown_columns(dataset: Dataset) -> None:
-    """A misspelt name is no reason to start Spark."""
+    """Raises if the filter names a column that is not there, so that a typo does not start Spark."""
     try:
         translate_filter(str(dataset.where), dataset.schema, Coercion())
     except NoSuchColumn as error:
@@ -59,11 +59,12 @@ def _refuse_unknown_columns(dataset: Dataset) -> None:
 
 
 def unfit_filter(where: str | None, error: NeedsSpark) -> str:
+    """The reason to give for using Spark, when pyarrow cannot apply the filter."""
     return f"where is {where!r}, and {error}"
 
 
 def fits_driver(source: Source) -> bool:
-    """Whether one thread of this process should read all of the source, rather than a session that is there."""
+    """Whether to read the source on one thread of this process: it is small or in memory, or there is no session."""
     dataset = source.dataset
     is_small = isinstance(dataset, Dataset) and (dataset.in_memory or dataset.size <= SMALL_BYTES)
     return is_small or source.spark.existing is None

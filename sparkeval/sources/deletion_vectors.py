@@ -32,13 +32,13 @@ _MAX_LISTED_VALUES, _BITSET_BYTES = 4096, 8192
 
 
 class DeletionVector(NamedTuple):
-    """As the log describes it. It is read where its file is, so the driver holds none of them."""
+    """The log's entry for a file's deleted rows. Whatever reads the file loads them, so the driver holds none."""
 
     table: str
     descriptor: Mapping[str, Any]
 
     def positions(self, filesystem: pa.fs.FileSystem) -> Array:
-        """Of the deleted rows in their file, in order."""
+        """The positions of the deleted rows in their file, in order."""
         stream = io.BytesIO(self._bytes(filesystem))
         magic, bitmaps = _unpacked("<iq", stream)
         if magic != _PORTABLE_BITMAPS:

@@ -39,12 +39,12 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 
-def delta_source(url: str, place: Location | None, path: str, settings: Settings, spark: LazySpark) -> Source:
+def delta_source(url: str, location: Location | None, path: str, settings: Settings, spark: LazySpark) -> Source:
     """`url` is the table's folder for Spark, and `path` the same within `place`, if pyarrow can open it."""
     description = without_credentials(url).removeprefix(LOCAL)
     version = settings.version
     try:
-        table = _open_log(url, place, version, description)
+        table = _open_log(url, location, version, description)
         # Both scanners, and every pass, then see the same rows.
         version = table.version()
         layout = _layout_of(table, description)
@@ -53,7 +53,7 @@ def delta_source(url: str, place: Location | None, path: str, settings: Settings
         if _has_times_of_another_zone(pa.schema(map(columns.field, partitioned)), settings, spark):
             raise DataError(f"Delta Lake reads the partitions of {description} in the session's time zone.")
         ranges = [limits for limits in ranges_of(settings.where, columns, spark) if limits.column not in partitioned]
-        files, partitions, settled, rows = _live_files(
+        files, partitions, is_fully_applied, rows = _live_files(
             table, path, layout.stored_ranges(ranges), description, settings, spark
         )
     except SparkevalError as error:
@@ -62,12 +62,12 @@ def delta_source(url: str, place: Location | None, path: str, settings: Settings
             raise
         frame = load_delta(url, version, description, session)
         return replace(frame_source(frame, settings, description), dataset=str(error))
-    assert place is not None
+    assert location is not None
     stored = [field for field in columns if field.name not in partitions.names]
     schema = pa.schema([*stored, *partitions], columns.metadata)
     used = used_parts(schema, settings)
-    fragments = layout.fragments(place.filesystem, files, used, ranges)
-    dataset = Dataset(schema, fragments, None if settled else settings.where, place.is_local)
+    fragments = layout.fragments(location.filesystem, files, used, ranges)
+    dataset = Dataset(schema, fragments, None if is_fully_applied else settings.where, location.is_local)
 
     deleted = "".join(file.deletions.descriptor["pathOrInlineDv"] for file in files if file.deletions)
 
@@ -77,7 +77,7 @@ def delta_source(url: str, place: Location | None, path: str, settings: Settings
         if layout.mapping_mode != "none" or deleted:
             return dataset_frame(replace(dataset, schema=used), referenced_columns(settings, used.names), spark)
         with reading(description):
-            return load_delta_files(files, used, place, settings, spark)
+            return load_delta_files(files, used, location, settings, spark)
 
     return dataset_source(
         dataset,
@@ -87,12 +87,15 @@ def delta_source(url: str, place: Location | None, path: str, settings: Settings
         known_rows=rows,
         snapshot=Snapshot([DataFile(file.path, file.size) for file in files], query=table.metadata().id + deleted),
         open_frame=open_frame,
-        check_files=lambda: check_footers(place.filesystem, [file.path for file in files], None),
+        check_files=lambda: check_footers(location.filesystem, [file.path for file in files], None),
     )
 
 
 def _has_times_of_another_zone(partitions: pa.Schema, settings: Settings, spark: LazySpark) -> bool:
-    """A partition's time may have no zone in the log. deltalake then takes UTC."""
+    """Whether Spark's Delta would read a timestamp partition that is in use differently from deltalake.
+
+    Such a time may have no zone in the log. deltalake then takes UTC, and Spark takes the session's zone.
+    """
     instants = [field.name for field in partitions if getattr(field.type, "tz", None)]
     if not referenced_columns(settings, instants) or coercion_of(spark).is_utc:
         return False
@@ -111,8 +114,8 @@ def why_no_deltalake() -> str | None:
     return f"{advice}, as deltalake {installed} is older than 1.8" if is_old else None
 
 
-def _open_log(url: str, place: Location | None, version: int | None, description: str) -> Any:
-    if place is None:
+def _open_log(url: str, location: Location | None, version: int | None, description: str) -> Any:
+    if location is None:
         raise SetupError(f"Only Spark can reach {description}, so it takes a Spark with Delta Lake.")
     if advice := why_no_deltalake():
         raise SetupError(
@@ -145,7 +148,7 @@ def _layout_of(table: Any, description: str) -> DeltaLayout:
 
 
 def _deletion_vectors(table: Any, actions: pa.Table, path: str, description: str) -> list[DeletionVector | None]:
-    """One for each file."""
+    """Each file's deletion vector, or None if it has none."""
     prefix = "deletion_vector."
     if names := [name for name in actions.column_names if name.startswith(prefix)]:
         descriptors = actions.select(names).rename_columns([name.removeprefix(prefix) for name in names]).to_pylist()
@@ -158,14 +161,18 @@ def _deletion_vectors(table: Any, actions: pa.Table, path: str, description: str
 def _live_files(
     table: Any, path: str, ranges: Sequence[Range], description: str, settings: Settings, spark: LazySpark
 ) -> tuple[list[StoredFile], pa.Schema, bool, int | None]:
-    """The files that the filter leaves with their partitions, those columns, whether it is settled, and the rows."""
+    """Lists the files of this version that the filter may keep rows of.
+
+    Returns them, the schema of the partition columns, whether choosing the files has applied all of the filter, and
+    their number of rows if the log has it.
+    """
     actions = pa.table(table.get_add_actions(flatten=True))
     if not actions.num_rows:
         raise no_rows(description)
     names = table.metadata().partition_columns
     values = actions.select([f"partition.{name}" for name in names]).rename_columns(names)
     values = values.cast(nearest_spark_schema(values.schema))
-    kept, settled = prune(settings.where, values, spark)
+    kept, is_fully_applied = prune(settings.where, values, spark)
     partitions = values.to_pylist() if names else [{}] * actions.num_rows
     entries = actions.select(["path", "size_bytes", "num_records"]).to_pylist()
     deletions, files, counts = _deletion_vectors(table, actions, path, description), [], []
@@ -177,7 +184,7 @@ def _live_files(
         counts.append(count)
     if not any(count != 0 for count in counts):
         raise no_rows(description, settings.where)
-    return files, values.schema, settled, None if None in counts else sum(counts)
+    return files, values.schema, is_fully_applied, None if None in counts else sum(counts)
 
 
 def _outside(actions: pa.Table, ranges: Sequence[Range]) -> set[int]:
@@ -193,7 +200,7 @@ def _outside(actions: pa.Table, ranges: Sequence[Range]) -> set[int]:
 
 
 def _widened(least: Any, most: Any) -> tuple[Any, Any]:
-    """The log cuts times to milliseconds, and long text short."""
+    """Bounds that surely hold a file's values, as the log cuts times to milliseconds and long text short."""
     if isinstance(least, datetime) and isinstance(most, datetime):
         return least - timedelta(milliseconds=1), most + timedelta(milliseconds=1)
     return least, most[:16] + "\U0010ffff" if isinstance(most, str) and len(most) > 16 else most

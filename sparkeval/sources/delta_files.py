@@ -38,7 +38,7 @@ class DeltaLayout(NamedTuple):
         reader_version: int,
         reader_features: Iterable[str],
     ) -> DeltaLayout:
-        """Raises NeedsSpark for a table whose files may not hold exactly its rows."""
+        """The layout that the log describes. Raises NeedsSpark if the files may not hold exactly its rows."""
         fields, unknown = json.loads(schema_json)["fields"], set(reader_features) - _KNOWN_FEATURES
         mode = configuration.get("delta.columnMapping.mode", "none").lower()
         # Where Delta made up a name, it stands for one id in every file. A converted table's names may not.
@@ -60,13 +60,13 @@ class DeltaLayout(NamedTuple):
         }
 
     def stored_ranges(self, ranges: Iterable[Range]) -> list[Range]:
-        """Statistics, in the log and in the files, go by the stored names."""
+        """The ranges under the columns' physical names, which statistics in the log and in the files use."""
         return [limits._replace(column=self.stored_names[limits.column]) for limits in ranges]
 
     def fragments(
         self, filesystem: pa.fs.FileSystem, files: Iterable[StoredFile], schema: pa.Schema, ranges: Sequence[Range]
     ) -> list[FileFragment | DerivedFragment]:
-        """The schema, the ranges and the files' partitions have the names that users see."""
+        """A fragment for each file. The arguments and the fragments all use the column names that users see."""
         if self.mapping_mode == "none":
             return [file.fragment(filesystem, schema, ranges, may_lack_columns=True) for file in files]
         names = self.stored_names

@@ -19,7 +19,7 @@ def columns_to_read(terms: Iterable[Term | None]) -> list[str]:
 
 
 def values_of(term: Term, batch: pa.RecordBatch) -> pa.Array:
-    """A stored column stays as it is stored, so that text keeps its dictionary."""
+    """The term's values. A plain column is not converted, so that text keeps its dictionary."""
     return field_at(batch, term.path, term.type) if term.path else evaluate(term, batch)
 
 

@@ -27,15 +27,17 @@ _BATCH_ELEMENTS = 2**19
 _READING: dict[str, Any] = {**checksums.VERIFYING, "coerce_int96_timestamp_unit": "us"}
 _LEGACY_CALENDAR = (b"org.apache.spark.legacyDateTime", b"org.apache.spark.legacyINT96")
 
+# The type at each path into structs, such as ("scores", "a"). An ML Vector counts as one leaf.
 Leaves = dict[tuple[str, ...], pa.DataType]
 
 
 def batch_rows(vector_length: int) -> int:
+    """How many rows to read at once. Long vectors get fewer, so that a batch's memory is bounded."""
     return min(_BATCH_ROWS, max(_BATCH_ELEMENTS // max(vector_length, 1), 16))
 
 
 def used_parts(schema: pa.Schema, settings: Settings, also: Collection[str] = ()) -> pa.Schema:
-    """The schema with each struct cut to the fields that the settings name or that are in `also`, if any are."""
+    """The schema with each struct cut to the fields that the settings or `also` name. One with none stays whole."""
     sql = "\n".join([*settings.inputs(), settings.where or ""])
 
     def cut(field: pa.Field) -> pa.Field:
@@ -51,7 +53,7 @@ def used_parts(schema: pa.Schema, settings: Settings, also: Collection[str] = ()
 
 
 def plain_type(kind: pa.DataType) -> str:
-    """The type, less what differs only by who wrote the file."""
+    """The type as text, without what varies between writers, such as dictionary encoding or a timestamp's unit."""
     if pa.types.is_dictionary(kind):
         return plain_type(kind.value_type)
     if pa.types.is_timestamp(kind):
@@ -82,6 +84,7 @@ def _has_legacy_calendar(file_notes: Mapping[bytes, bytes]) -> bool:
 
 
 def _without(batch: pa.RecordBatch, first_row: int, deleted: Array) -> pa.RecordBatch:
+    """The batch without its deleted rows. `first_row` and the sorted `deleted` are positions in the file."""
     start, end = np.searchsorted(deleted, [first_row, first_row + len(batch)])
     is_kept = np.ones(len(batch), bool)
     is_kept[deleted[start:end] - first_row] = False
@@ -105,7 +108,7 @@ class StoredFile(NamedTuple):
 
 
 class FileFragment(NamedTuple):
-    """The row groups or stripes whose middle is between `start` and `end`, as shares of the file."""
+    """A file, or the row groups or stripes of it whose middle lies between the fractions `start` and `end`."""
 
     filesystem: pa.fs.FileSystem
     path: str
@@ -144,7 +147,7 @@ class FileFragment(NamedTuple):
                 ) from None
 
     def _parquet(self, file: pa.NativeFile, wanted: Leaves) -> Iterator[tuple[int, pa.RecordBatch]]:
-        """Each batch, after the position of its first row in the file."""
+        """Yields the position in the file of each batch's first row, and the batch."""
         is_local = self.filesystem.type_name == "local"
         options = _READING | ({"pre_buffer": False, "buffer_size": 2**20} if is_local else {"pre_buffer": True})
         parquet = pq.ParquetFile(file, **options)
@@ -171,7 +174,7 @@ class FileFragment(NamedTuple):
                 first_row += len(batch)
 
     def _orc(self, file: pa.NativeFile, wanted: Leaves) -> Iterator[tuple[int, pa.RecordBatch]]:
-        """No table deletes rows of ORC files, so they need no positions."""
+        """As `_parquet`, but with the position 0. It is only for deletion vectors, which ORC files never have."""
         from pyarrow.orc import ORCFile
 
         orc = ORCFile(file)
@@ -192,7 +195,7 @@ class FileFragment(NamedTuple):
         return False
 
     def _in_part(self, sizes: Sequence[int]) -> Iterator[tuple[int, int]]:
-        """The index of each piece that is this fragment's, and the size of all before it."""
+        """The index and the offset of each row group or stripe of this fragment, given the sizes of all."""
         total, before = sum(sizes), 0
         for index, size in enumerate(sizes):
             if size and self.start <= (before + size / 2) / total < self.end:

@@ -43,6 +43,7 @@ class Location:
         return self.spark_prefix + path.removeprefix(self.arrow_prefix)
 
     def shown(self, path: str) -> str:
+        """The path as messages give it."""
         return self.url(path).removeprefix(LOCAL)
 
     def for_spark(self, path: str) -> str:
@@ -59,15 +60,17 @@ class Location:
 @dataclass(frozen=True)
 class Listing:
     location: Location
-    # The files and folders that the paths name, and the folder below which `name=value` is a partition.
+    # The files and folders that the paths name.
     roots: tuple[str, ...]
+    # The folder below which `name=value` is a partition.
     base: str
     files: tuple[DataFile, ...]
-    # Below the roots: the files and folders whose names keep them from being data.
+    # The files and folders below the roots whose names say that they are not data, such as _SUCCESS.
     markers: tuple[str, ...]
-    # Each path's deepest folder that is no glob, and the folders and markers that the globs saw below those.
-    starts: tuple[str, ...]
-    passed: tuple[str, ...]
+    # Each path's deepest folder that is no glob: /data for /data/2026-*/part-*.
+    fixed_folders: tuple[str, ...]
+    # The folders and markers that matching the globs came across. A commit log may be among them.
+    seen_by_globs: tuple[str, ...]
 
 
 def escape_glob(path: str) -> str:
@@ -101,11 +104,11 @@ def locate(paths: Sequence[str]) -> tuple[Location, list[str]]:
 
 
 def list_files(location: Location, paths: Sequence[str]) -> Listing:
-    """Raises FileNotFoundError, with the path, where one names nothing."""
+    """Lists the files that the paths and globs name. Raises FileNotFoundError, with the path, if one names nothing."""
     roots: dict[str, Any] = {}
-    fixed_folders, passed = [], set[str]()
+    fixed_folders, seen = [], set[str]()
     for path in paths:
-        found, fixed_folder = _resolve(location, path, passed)
+        found, fixed_folder = _resolve(location, path, seen)
         roots |= {info.path.rstrip("/"): info for info in found}
         fixed_folders.append(fixed_folder)
     # What lies inside another root would be read twice.
@@ -124,7 +127,7 @@ def list_files(location: Location, paths: Sequence[str]) -> Listing:
     base = posixpath.commonpath(fixed_folders)
     starts = tuple(dict.fromkeys(fixed_folders))
     return Listing(
-        location, tuple(tops), base, tuple(sorted(files)), tuple(sorted(markers)), starts, tuple(sorted(passed))
+        location, tuple(tops), base, tuple(sorted(files)), tuple(sorted(markers)), starts, tuple(sorted(seen))
     )
 
 
@@ -144,7 +147,7 @@ def stat_files(location: Location, paths: Sequence[str]) -> list[DataFile]:
     return [DataFile(info.path, info.size, info.mtime_ns) for info in infos if info.is_file]
 
 
-def _resolve(location: Location, path: str, passed: set[str]) -> tuple[list[Any], str]:
+def _resolve(location: Location, path: str, seen: set[str]) -> tuple[list[Any], str]:
     """What a path names, and its deepest folder that is no glob. A name that exists is not a glob."""
     try:
         info = location.filesystem.get_file_info(path)
@@ -154,20 +157,21 @@ def _resolve(location: Location, path: str, passed: set[str]) -> tuple[list[Any]
         return [info], posixpath.dirname(path) if info.is_file else path
     folder = posixpath.dirname(GLOB.split(path)[0])
     patterns = _alternatives(path[len(folder) :].lstrip("/")) if folder and GLOB.search(path) else []
-    found = [info for pattern in patterns for info in _matches(location, folder, pattern.split("/"), passed)]
+    found = [info for pattern in patterns for info in _matches(location, folder, pattern.split("/"), seen)]
     if not found:
         raise FileNotFoundError(location.shown(path))
     return found, folder
 
 
 def _alternatives(pattern: str) -> list[str]:
+    """Expands braces: "a{b,c}" gives "ab" and "ac"."""
     if not (braces := re.search(r"\{([^{}]*)\}", pattern)):
         return [pattern]
     before, after = pattern[: braces.start()], pattern[braces.end() :]
     return [entry for choice in braces[1].split(",") for entry in _alternatives(before + choice + after)]
 
 
-def _matches(location: Location, folder: str, patterns: Sequence[str], passed: set[str]) -> Iterator[Any]:
+def _matches(location: Location, folder: str, patterns: Sequence[str], seen: set[str]) -> Iterator[Any]:
     pattern = patterns[0].replace("[^", "[!")
     for info in children(location, folder):
         name = info.base_name
@@ -175,9 +179,9 @@ def _matches(location: Location, folder: str, patterns: Sequence[str], passed: s
             if len(patterns) == 1:
                 yield info
             elif not info.is_file:
-                yield from _matches(location, info.path, patterns[1:], passed)
+                yield from _matches(location, info.path, patterns[1:], seen)
         if is_marker(name) or not info.is_file:
-            passed.add(info.path)
+            seen.add(info.path)
 
 
 def children(location: Location, folder: str, *, recursive: bool = False) -> Iterable[Any]:

@@ -83,7 +83,7 @@ def open_filesystem(path: str) -> tuple[pa.fs.FileSystem, str]:
 
 
 def check_readable(filesystem: pa.fs.FileSystem, path: str) -> bytes:
-    """The file's last four bytes. A failure to get them says nothing of what the file holds."""
+    """Returns the file's last four bytes. Raises UnreachableError if it cannot, which does not mean damage."""
     try:
         with filesystem.open_input_file(path) as file:
             file.seek(max(file.size() - 4, 0))
@@ -93,6 +93,7 @@ def check_readable(filesystem: pa.fs.FileSystem, path: str) -> bytes:
 
 
 def _mounted(path: str) -> str:
+    """The local path at which Databricks mounts a path in dbfs."""
     mount, prefix = ("/Volumes", "") if path.startswith("/Volumes/") else ("/dbfs", "/dbfs")
     if not os.path.isdir(mount):
         raise UnreachableError(f"pyarrow cannot open dbfs:{path}: {mount} is not mounted here.")

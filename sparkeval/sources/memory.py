@@ -53,7 +53,7 @@ def _is_numpy_floats(values: Any) -> bool:
 
 
 def memory_source(data: Any, settings: Settings, spark: LazySpark) -> Source:
-    """Columns that no setting uses are kept as names alone, so that their types cannot matter."""
+    """A source over the data. Columns that no setting uses are kept as names alone, so their types cannot matter."""
     description, names, columns = _opened(data, settings)
     if not names:
         raise DataError(f"data is {description} with no columns.")

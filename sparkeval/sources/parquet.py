@@ -52,7 +52,8 @@ def _orc_footer(file: pa.NativeFile) -> tuple[pa.Schema, int]:
     orc = ORCFile(file)
     # Spark takes every ORC timestamp for an instant.
     fields = [
-        own.with_type(pa.timestamp("us", "UTC")) if pa.types.is_timestamp(own.type) else own for own in orc.schema
+        field.with_type(pa.timestamp("us", "UTC")) if pa.types.is_timestamp(field.type) else field
+        for field in orc.schema
     ]
     return pa.schema(fields), orc.nrows
 

@@ -107,7 +107,7 @@ def _infers_types(spark: LazySpark) -> bool:
 
 
 def _plainly_typed(texts: list[str | None]) -> pa.Array | None:
-    """Words, numbers and dates, for which Spark need not list every file again."""
+    """The values in the type that Spark would infer, or None if that is not plain. Spark would list every file."""
     present = {text for text in texts if text is not None}
     if not present or not all(map(_MAYBE_TYPED.match, present)):
         return pa.array(texts, pa.string())
@@ -120,7 +120,11 @@ def _plainly_typed(texts: list[str | None]) -> pa.Array | None:
 
 
 def prune(where: str | None, values: pa.Table, spark: LazySpark) -> tuple[set[int] | None, bool]:
-    """The rows of `values` that the filter may keep (None for all), and whether that is all of the filter."""
+    """Applies the filter to the partition values, which have a row for each folder or file.
+
+    Returns the rows that it may keep, or None for all, and whether that applies the whole filter. It does for `day =
+    3`, but not for `day = 3 AND score > 0.5`.
+    """
     parts = conditions(where) if where else []
     candidates = [part for part in parts if in_sql(part, values.column_names) and not _DIFFERS_BY_ROW.search(part)]
     if not candidates:

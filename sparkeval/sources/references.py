@@ -60,7 +60,7 @@ def referenced_columns(settings: Settings, columns: Iterable[str]) -> set[str]:
 
 
 def unknown_names(settings: Settings, columns: Iterable[str]) -> list[str]:
-    """What the settings may mean as a column's name, other than these. It errs towards too many."""
+    """The words in the settings that may be names of columns, but are not among `columns`. It errs towards too many."""
     columns = list(columns)
     texts = [text for text in [*settings.inputs(), settings.where or ""] if text and not named([text], columns)]
     found = [name for text in texts for _, name in _names_in(text)]
@@ -69,7 +69,7 @@ def unknown_names(settings: Settings, columns: Iterable[str]) -> list[str]:
 
 
 def renamed(sql: str, names: Mapping[str, str]) -> str:
-    """The SQL with other columns in the place of some."""
+    """The SQL with each column in `names` replaced by its new name."""
     folded = {old.casefold(): new for old, new in names.items()}
     for token, name in reversed(_names_in(sql)):
         if new := folded.get(name.casefold()):
@@ -89,12 +89,12 @@ def _names_in(sql: str) -> list[tuple[re.Match[str], str]]:
 
 
 def normalized(sql: str) -> str:
-    """The same for SQL that differs only in spacing and in the case of its words."""
+    """A form of the SQL that ignores spacing and the case of words."""
     return " ".join(token.lower() if token[0].isalpha() else token for token in _TOKEN.findall(sql))
 
 
 def unsubstituted(sql: str) -> str:
-    """The SQL, kept from Spark's parser putting a setting in the place of ${name} inside quotes."""
+    """The SQL, rewritten so that Spark's variable substitution leaves ${name} alone inside quotes and backticks."""
 
     def protect(match: re.Match[str]) -> str:
         found = match[0]

@@ -74,17 +74,17 @@ def _open_paths(paths: list[str], settings: Settings, spark: LazySpark) -> Sourc
     if session and (reason := why_only_spark(paths[0], session)):
         return spark_source(paths, reason, description, settings, session)
     try:
-        place, (first, *others) = locate(paths)
-        if not others and settings.input_format in (None, "delta") and place.holds(f"{first}/{DELTA.folder}"):
-            source = delta_source(place.url(first), place, first, settings, spark)
+        location, (first, *others) = locate(paths)
+        if not others and settings.input_format in (None, "delta") and location.holds(f"{first}/{DELTA.folder}"):
+            source = delta_source(location.url(first), location, first, settings, spark)
             # Where deltalake could not list the files, the cluster's Delta may.
             return _of_frame(source, settings) if isinstance(source.dataset, str) else source
-        return _open_listing(list_files(place, [first, *others]), description, settings, spark)
+        return _open_listing(list_files(location, [first, *others]), description, settings, spark)
     except UnreachableError as error:
         return spark_source(paths, str(error), description, settings, spark.get(str(error)))
     except FileNotFoundError as error:
         missing = f"Nothing was found at {error}."
-        if (place.is_local and not is_connect(session)) or not spark.if_installed():
+        if (location.is_local and not is_connect(session)) or not spark.if_installed():
             raise DataError(missing) from None
         # Spark may see more: it has other credentials, or is a server behind a forwarded port.
         try:
@@ -94,12 +94,12 @@ def _open_paths(paths: list[str], settings: Settings, spark: LazySpark) -> Sourc
 
 
 def _open_listing(listing: Listing, description: str, settings: Settings, spark: LazySpark) -> Source:
-    place, paths = listing.location, [file.path for file in listing.files]
+    location, paths = listing.location, [file.path for file in listing.files]
     has_log = needs_spark(listing, [STREAM] if is_text(paths, settings) else LOGS, description)
-    kind = file_format(paths, settings, lambda: read_start(place, paths[0], 4), description)
+    kind = file_format(paths, settings, lambda: read_start(location, paths[0], 4), description)
     refuse_delta_settings(description, settings)
     if has_log:
-        roots = [place.for_spark(root) for root in listing.roots]
+        roots = [location.for_spark(root) for root in listing.roots]
         reason = "a commit log says which files count, and only Spark reads it"
         if kind in ("csv", "json"):
             return spark_source(roots, reason, description, settings, spark.get(reason))

@@ -1,4 +1,4 @@
-"""Which version of a table was read, so that a change during the read shows, and so does a second read of it."""
+"""Records which files were read, to detect a table that changes during a scan, or rows that are evaluated twice."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from sparkeval.sources.references import normalized
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A file with no time of modification is one that is never written twice."""
+    """The files as they were when the source was opened. `stat` looks up files as they are now.
+
+    A file with no time of modification is one that is never rewritten, and so is not checked.
+    """
 
     files: Sequence[DataFile]
     stat: Callable[[Sequence[str]], Iterable[DataFile]] = lambda paths: ()
@@ -23,8 +26,8 @@ class Snapshot:
     query: str = ""
 
     @classmethod
-    def of(cls, place: Location, files: Sequence[DataFile]) -> Snapshot:
-        return cls(files, lambda paths: stat_files(place, paths))
+    def of(cls, location: Location, files: Sequence[DataFile]) -> Snapshot:
+        return cls(files, lambda paths: stat_files(location, paths))
 
     def check_unchanged(self, description: str) -> None:
         before = {file for file in self.files if file.modified is not None}
@@ -35,6 +38,9 @@ class Snapshot:
             ) from None
 
     def fingerprint(self, where: str | None, rows: int) -> str:
-        """Equal for reads of the same rows. Their number tells apart the days of a filter on current_date()."""
+        """A hash that is equal for two reads of the same rows.
+
+        It includes their number, because a filter on current_date() keeps different rows of the same files each day.
+        """
         facts = [sorted(self.files), self.query, normalized(where or ""), rows]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:32]

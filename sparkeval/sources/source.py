@@ -39,7 +39,7 @@ class Fragment(Protocol):
 @runtime_checkable
 class Divisible(Protocol):
     def part(self, start: float, end: float) -> Fragment:
-        """The fragment's rows between two shares of it, from 0 to 1. Parts that meet hold each row once."""
+        """The rows between two fractions of the fragment, from 0 to 1. Adjacent parts hold each row exactly once."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Dataset:
         return sum(fragment.size for fragment in self.fragments)
 
     def shares(self, count: int) -> list[list[Fragment]]:
-        """The fragments in order, in at most `count` shares of about equal size."""
+        """Splits the fragments, in order, into at most `count` shares of about equal size, for threads or tasks."""
         sizes = [max(fragment.size, 1) for fragment in self.fragments]
         total, before = sum(sizes), 0
         shares: list[list[Fragment]] = [[] for _ in range(count)]
@@ -83,7 +83,7 @@ def fragments_of_task(shares: Sequence[Sequence[Fragment]], numbers: Iterable[pa
 
 @dataclass
 class Source:
-    """`open_frame` gives the filtered rows. It is put off because it starts Spark."""
+    """A table to evaluate. `open_frame` gives its filtered rows, and is called only if needed, as it starts Spark."""
 
     description: str
     open_frame: Callable[[], DataFrame]

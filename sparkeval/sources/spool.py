@@ -17,7 +17,7 @@ _BATCH_BYTES = 2**11
 
 
 class Spool:
-    """Memory while the rows are few, and then a private file that has no name, so that it goes with the process."""
+    """Holds batches in memory while they are few, and then in a private, unnamed file that goes with the process."""
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(_MAX_HELD_BYTES)  # noqa: SIM115
@@ -45,7 +45,7 @@ class Spool:
 
 
 class SpooledFragment(NamedTuple):
-    """It cannot leave this process, so its dataset must be `in_memory`."""
+    """A range of a spool's bytes. It cannot leave this process, so its dataset must be `in_memory`."""
 
     spool: Spool
     start: int

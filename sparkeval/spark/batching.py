@@ -21,7 +21,7 @@ _MAX_BYTES, _MAX_ROWS = (f"spark.sql.execution.arrow.max{unit}PerBatch" for unit
 _UNLIMITED = str(2**31 - 1)
 # Longer batches are no quicker.
 _USUAL_ROWS = 2**15
-# Each leaves a Python daemon on every executor until the server stops (SPARK-54055). Keeping one clone instead would
+# Each clone leaves a Python daemon on every executor until the server stops (SPARK-54055). Reusing one clone would
 # miss the views that the session replaces later.
 _MAX_CONNECT_CLONES = 4
 
@@ -29,6 +29,7 @@ _connect_clones: WeakKeyDictionary[SparkSession, int] = WeakKeyDictionary()
 
 
 def measures_batches(spark: SparkSession) -> bool:
+    """Whether the session measures an Arrow batch after every row, which is slow."""
     return not spark.version.startswith("3.") and effective_setting(spark, _MAX_BYTES).rstrip("b") != _UNLIMITED
 
 
@@ -41,9 +42,9 @@ def can_clone(spark: SparkSession) -> bool:
 
 
 @contextmanager
-def batched_by_rows(frame: DataFrame, most_rows: int) -> Iterator[DataFrame]:
-    """The frame in a clone of its session, which has its views and settings, or else as it is."""
-    spark, settings = frame.sparkSession, {_MAX_ROWS: str(min(most_rows, _USUAL_ROWS)), _MAX_BYTES: _UNLIMITED}
+def batched_by_rows(frame: DataFrame, max_rows: int) -> Iterator[DataFrame]:
+    """The frame in a clone of its session that cuts batches by rows alone, or as it is if no such clone is made."""
+    spark, settings = frame.sparkSession, {_MAX_ROWS: str(min(max_rows, _USUAL_ROWS)), _MAX_BYTES: _UNLIMITED}
     with ExitStack() as stack:
         if not is_connect(spark):
             frame = _in_classic_clone(frame, settings)

@@ -58,7 +58,7 @@ def spark_errors() -> tuple[type[Exception], ...]:
 
 
 def spark_setting(spark: SparkSession, name: str) -> str:
-    """Empty if it is not set. Serverless Spark refuses to tell most settings, and has their defaults."""
+    """A setting's value, or "" if it is not set. Serverless Spark refuses to tell most, and has their defaults."""
     with suppress(*spark_errors()):
         return spark.conf.get(name, None) or ""
     return ""

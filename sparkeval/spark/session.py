@@ -40,11 +40,13 @@ class LazySpark:
 
     @property
     def existing(self) -> SparkSession | None:
+        """The session, if there is one without starting Spark."""
         if self._session is None and spark_is_there():
             self._session = get_spark()
         return self._session
 
     def get(self, reason: str = "only Spark can read the data") -> SparkSession:
+        """The session, which is started if need be. If it cannot be, the error gives `reason` for needing it."""
         try:
             self._session = self._session or get_spark()
         except SetupError as error:
@@ -52,6 +54,7 @@ class LazySpark:
         return self._session
 
     def if_installed(self) -> SparkSession | None:
+        """As `get`, but None if Spark cannot be started."""
         with suppress(SetupError):
             return self.get()
         return None
@@ -104,7 +107,7 @@ def own_spark() -> SparkSession | None:
 
 @contextmanager
 def quiet_query_logs() -> Iterator[None]:
-    """From Spark 4, pyspark logs each failed query with its stack trace, even when the caller handles it."""
+    """Silences pyspark 4's log of each failed query, which has a stack trace even when the caller handles the error."""
 
     def drop(record: logging.LogRecord) -> bool:
         return False
@@ -164,8 +167,11 @@ def _start_local() -> SparkSession:
 
 
 def _launch_java() -> JavaGateway:
-    """Java's output goes to a nameless file: no setting stops its warnings, and a pipe that it shared
-    with this process would keep the reader waiting while Java shuts down."""
+    """Starts Spark's JVM, with its output going to an unnamed file.
+
+    No setting stops Java's warnings, and a pipe that it shared with this process would keep the reader waiting while
+    Java shuts down.
+    """
     from pyspark.errors import PySparkRuntimeError
     from pyspark.java_gateway import launch_gateway
 

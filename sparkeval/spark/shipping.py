@@ -1,4 +1,4 @@
-"""Sends a stage to executors with the code that it needs, so that they do not have to have the package."""
+"""Sends a function to executors with the code that it needs, so that they do not have to have the package."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _MB = 2**20
 
 
 def task_count(spark: SparkSession, size: int) -> int:
-    """Few and long tasks, because each has a fixed cost and sends a tally of its own."""
+    """How many tasks should read `size` bytes. Few, because each has a fixed cost and sends cells of its own."""
     size = max(size, 1)
     if is_connect(spark):
         # A Connect client cannot see how many cores there are.
@@ -38,7 +38,7 @@ def task_count(spark: SparkSession, size: int) -> int:
 
 @cache
 def _code(definitions: tuple[Any, ...]) -> bytes:
-    """Pickled once, because that takes as long as tallying several million rows."""
+    """Our classes and functions, pickled by value. Cached, as that takes as long as tallying millions of rows."""
     from pyspark import cloudpickle
 
     library: Any = cloudpickle
@@ -60,7 +60,11 @@ def _code(definitions: tuple[Any, ...]) -> bytes:
 
 
 def shipped(stage: BatchFunction) -> BatchFunction:
-    """The stage's arguments are pickled apart from our classes and functions, to which they refer by number."""
+    """The same function, in a form that runs where sparkeval is not installed.
+
+    Its arguments are pickled apart from our classes and functions, to which they refer by number. So the code is
+    pickled only once, whatever the arguments.
+    """
     numbers: dict[Any, int] = {}
 
     class Pickler(pickle.Pickler):

@@ -1,4 +1,9 @@
-"""Saves runs to a target, and reads them back."""
+"""Saves runs to a target, and reads them back.
+
+A *target* is a folder, or a prefix of tables in a catalog. Each save of a run is an *attempt*, whose *record* holds its
+settings and state. The result tables are derived from the newest record. A *backend* writes one format to one kind of
+target, and a *rival* is another job that writes there at the same time.
+"""
 
 from sparkeval.store.backend import Parts
 from sparkeval.store.reading import read, run_ids

@@ -58,7 +58,7 @@ class ParquetFolder(Backend):
                 self._add_missing_columns(name)
 
     def _add_missing_columns(self, name: str) -> None:
-        """Readers take the columns from any one file, so each is replaced by a copy that has them all.
+        """Replaces each older file by a copy with all the columns, as readers take those from any one file.
 
         A copy is newer than any file that still lacks a column, so the oldest file tells whether there is work left.
         """
@@ -69,7 +69,7 @@ class ParquetFolder(Backend):
                     return
 
     def _widen(self, name: str, path: str) -> bool:
-        """Whether the file lacked a column."""
+        """Rewrites the file with all the table's columns if it lacks any, and returns whether it did."""
 
         def lacks_column() -> bool:
             return not set(SCHEMAS[name].names) <= set(pq.read_schema(path, filesystem=self._filesystem).names)
@@ -148,7 +148,10 @@ class ParquetFolder(Backend):
             self._delete(self._path(name, key))
 
     def _clear_staging(self, prefix: str, but: str) -> None:
-        """Takes away any rival's file, so that it has to pass its guard again before it can follow ours."""
+        """Deletes abandoned files, and any that a rival has staged for the same path.
+
+        The rival's move then fails, so it has to pass its guard again before it can overwrite ours.
+        """
         abandoned = time.time() - _ABANDONED_AFTER_SECONDS
         for entry in list_folder(self._filesystem, self._staging):
             is_rival = entry.base_name.startswith(prefix) or entry.mtime.timestamp() < abandoned

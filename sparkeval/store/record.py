@@ -43,7 +43,7 @@ RUNS_SCHEMA = pa.schema(
     }
 )
 
-# Up to 100,000 rows go to one Spark task, which has to stay under 128 MB.
+# A record is cut into rows of this size, because up to 100,000 rows go to one Spark task, which must be under 128 MB.
 _PART_BYTES = 1024
 
 
@@ -59,6 +59,7 @@ class Record:
     settings: dict[str, Any]
     info: dict[str, Any]
     passed: bool | None
+    # The serialised state.
     tally: bytes
     # The run's rows in the table of gates, where they were read with it.
     gates: pa.Table | None = field(default=None, compare=False)

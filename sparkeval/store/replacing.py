@@ -32,7 +32,7 @@ def merged_runs(info: Mapping[str, Any]) -> list[tuple[str | None, str]]:
 
 
 def check_is_rerun(backend: Backend, new: Subject) -> None:
-    """The target holds a run with the same id."""
+    """Raises unless the new run is a rerun of the one that the target holds under the same id."""
     # Writing the run again is the way to fix a damaged record.
     with suppress(DamagedRecordError):
         if difference := _difference(Subject.of(newest_attempt(backend, new.run_id).record), new, backend.target):
@@ -43,6 +43,7 @@ def check_is_rerun(backend: Backend, new: Subject) -> None:
 
 
 def _difference(old: Subject, new: Subject, target: str) -> str | None:
+    """Why the new run may not replace the old one, as part of a sentence, or None if it may."""
     if (canonical_name(target), new.run_id) in new.parts or (None, new.run_id) in new.parts:
         return "is one of the runs in this roll-up"
     if new.is_roll_up and not old.is_roll_up:

@@ -28,7 +28,7 @@ _LOST_RACE = re.compile(
 
 @contextmanager
 def as_store_errors(target: str, *, contended: bool = False) -> Iterator[None]:
-    """With `contended`, any failure may be another job's doing."""
+    """Turns Spark's errors into conflicts, which are retried. With `contended`, any of them counts as a lost race."""
     try:
         yield
     except spark_errors() as error:
@@ -38,7 +38,7 @@ def as_store_errors(target: str, *, contended: bool = False) -> Iterator[None]:
 
 
 def unless_missing(read: Callable[[], _Value], otherwise: _Value, missing: str = "path does not exist") -> _Value:
-    """`missing` is a pattern for how Spark says that there is nothing to read."""
+    """Calls `read`, or returns `otherwise` if Spark's error matches `missing`, which says that nothing is there."""
     try:
         return read()
     except spark_errors() as error:
@@ -48,7 +48,7 @@ def unless_missing(read: Callable[[], _Value], otherwise: _Value, missing: str =
 
 
 def quote_text(text: str) -> str:
-    """In hex, as Spark's reading of quotes, backslashes and ${...} depends on its settings."""
+    """A SQL literal in hex, as Spark's reading of quotes, backslashes and ${...} depends on its settings."""
     return f"CAST(X'{text.encode().hex()}' AS STRING)"
 
 
@@ -93,4 +93,5 @@ class SparkBackend(Backend):
 
 
 def table_name(quoted_base: str, name: str) -> str:
+    """The catalog's name for one of a target's tables: `db`.`evals` and runs give `db`.`evals_runs`."""
     return f"{quoted_base[:-1]}_{name}`"

@@ -27,7 +27,7 @@ def is_delta_table(spark: SparkSession, path: str) -> bool:
 
 
 def _check_safe_beside_rivals(spark: SparkSession, location: str, target: str) -> None:
-    """On S3, open-source Delta's default log store loses commits when two drivers write at once."""
+    """Raises for open-source Delta's default log store on S3, which loses commits when two drivers write at once."""
     scheme = split_url(location)[0]
     if scheme not in S3_SCHEMES or is_databricks(spark):
         return
@@ -42,7 +42,7 @@ def _check_safe_beside_rivals(spark: SparkSession, location: str, target: str) -
 
 
 def _replacing(spark: SparkSession, key: Match, rows: pa.Table, guard: Guard) -> DataFrameWriter:
-    """The guard runs last, as close to the commit as it can."""
+    """A writer that replaces the key's rows. The guard runs last, as close to the commit as it can."""
     writer = to_spark(spark, rows).write.format("delta").mode("overwrite").option("mergeSchema", "true")
     guard()
     return writer.option("replaceWhere", predicate(key, quote_text))
@@ -50,7 +50,10 @@ def _replacing(spark: SparkSession, key: Match, rows: pa.Table, guard: Guard) ->
 
 @contextmanager
 def _active(spark: SparkSession) -> Iterator[None]:
-    """In a thread with no active session, Spark 3.5 overlooks Delta's catalog, and overwrites by dropping the table."""
+    """Makes the session this thread's active one for a while, if the thread has none.
+
+    Without one, Spark 3.5 overlooks Delta's catalog, and overwrites by dropping the table.
+    """
     if is_connect(spark) or is_databricks(spark):
         yield
         return

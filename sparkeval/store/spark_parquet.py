@@ -26,13 +26,13 @@ PARTITION = "run_key"
 
 
 def _write_one_file(spark: SparkSession, rows: pa.Table, folder: str) -> None:
-    """One file appears whole or not at all, which several would not."""
+    """Writes the rows as a single file, which appears whole or not at all, as several would not."""
     to_spark(spark, rows).repartition(1).write.mode("overwrite").parquet(folder)
 
 
 class SparkParquetFolder(SparkBackend):
     def create(self, name: str) -> None:
-        """A folder comes with its first rows. Spark cannot replace a file in one step, so old ones gain no column."""
+        """The first write makes the folder. Old files gain no column, as Spark cannot replace one in one step."""
 
     def _open(self, name: str, partition: str = "") -> DataFrame:
         empty = self._empty(name)

@@ -85,6 +85,7 @@ class ArrowFolder(TargetLocation):
         names = self._among_records()
         if "_delta_log" in names:
             return "delta"
+        # Both the names from `file_name` and Spark's run_key= folders start with r.
         is_parquet = any(name == STAGING or name.startswith("r") for name in names)
         return "parquet" if is_parquet else None
 

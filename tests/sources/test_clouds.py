@@ -12,8 +12,7 @@ import pytest
 
 from sparkeval import Binary, DataError, Regression, SetupError, evaluate, load
 from sparkeval.engines.spark import sizing
-from sparkeval.sources import locations
-from sparkeval.sources import resolve as opening
+from sparkeval.sources import locations, resolve
 from sparkeval.store import target_locations, targets
 from sparkeval.store.spark_delta import is_delta_table
 from tests.evaluating import evaluate_locally
@@ -27,7 +26,7 @@ def left_to_spark(monkeypatch):
     def spark_source(paths, *rest):
         return SimpleNamespace(paths=paths, snapshot=True)
 
-    monkeypatch.setattr(opening, "spark_source", spark_source)
+    monkeypatch.setattr(resolve, "spark_source", spark_source)
     return lambda path, spark: opened(path, spark).paths
 
 
@@ -55,8 +54,8 @@ def test_a_mounted_path_is_one_place_to_python_and_spark(databricks, monkeypatch
     target = targets._locate(path, lambda: databricks)
     assert (target.root, target.backend("delta")) == (here, for_spark)
 
-    monkeypatch.setattr(opening, "list_files", lambda place, paths: (paths[0], place.url(paths[0])))
-    monkeypatch.setattr(opening, "_open_listing", lambda listing, *rest: SimpleNamespace(snapshot=listing))
+    monkeypatch.setattr(resolve, "list_files", lambda place, paths: (paths[0], place.url(paths[0])))
+    monkeypatch.setattr(resolve, "_open_listing", lambda listing, *rest: SimpleNamespace(snapshot=listing))
     assert opened(path, databricks).snapshot == (here, for_spark)
 
 

@@ -1,4 +1,7 @@
-"""Spark's optimised expressions as terms. Only listed classes are read, and each term must have Spark's own type."""
+"""Translates the expressions of Catalyst, Spark's optimiser, into terms that pyarrow computes.
+
+Only the classes listed here are translated, and each term must come out with the type that Spark gives it.
+"""
 
 from __future__ import annotations
 
@@ -69,7 +72,7 @@ def texts_of(collection: Any) -> list[str]:
 
 
 def attribute_id(text: str) -> str:
-    """Spark writes an attribute as its name, # and its id."""
+    """The id in Spark's text for a column: "12" for "score#12"."""
     return text.rpartition("#")[2]
 
 
@@ -83,14 +86,14 @@ def internal_value(text: str, kind: pa.DataType) -> Any:
         return Decimal(text)
     if kind == BOOLEAN:
         return text.lower() == "true"
-    # Java writes that character for bytes that are not UTF-8.
+    # Java writes U+FFFD for bytes that are not UTF-8.
     if kind != TEXT or "\ufffd" in text:
         raise NeedsSpark(f"only Spark reads a constant of type {kind}")
     return text
 
 
 def term_of(node: Any, attribute: Callable[[str], Term]) -> Term:
-    """`attribute` gives the term of an attribute's id."""
+    """The term for a Catalyst expression. `attribute` gives the term for a column, by its attribute's id."""
     name = class_of(node).removeprefix(_PACKAGE)
     if name == "AttributeReference":
         return attribute(attribute_id(node.toString()))

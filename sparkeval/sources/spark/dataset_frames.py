@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # The driver reads this much by itself, so that executors need not see its files.
 SMALL_BYTES = 32 * 2**20
-# A failed task gives only text, so a fragment's refusal travels in that.
+# Only the text of a failed task's error reaches the driver, so a DataError travels in it, in hex after this prefix.
 _REFUSAL = "sparkeval refuses the rows: "
 
 

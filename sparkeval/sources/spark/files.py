@@ -41,14 +41,14 @@ def narrowed(listing: Listing, folders: Collection[str]) -> Listing:
 def load_listing(
     listing: Listing, folders: Mapping[str, PartitionFolder], kind: str, schema: StructType, spark: SparkSession
 ) -> DataFrame:
-    """Spark finds partitions below one base only, so each partitioned table is loaded by itself."""
-    place = listing.location
+    """The files as a DataFrame. Spark finds partitions below one base only, so each table is loaded by itself."""
+    location = listing.location
     if not next(iter(folders.values())).values:
-        return spark.read.load([place.for_spark(root) for root in listing.roots], kind, schema, **STRICT_READING)
+        return spark.read.load([location.for_spark(root) for root in listing.roots], kind, schema, **STRICT_READING)
     frames = []
     for table in sorted({folder.table for folder in folders.values()}):
-        roots = [place.for_spark(root) for root in listing.roots if table in ancestry(root)]
-        frames.append(spark.read.load(roots, kind, schema, basePath=place.url(table), **STRICT_READING))
+        roots = [location.for_spark(root) for root in listing.roots if table in ancestry(root)]
+        frames.append(spark.read.load(roots, kind, schema, basePath=location.url(table), **STRICT_READING))
     return reduce(lambda left, right: left.unionByName(right), frames)
 
 
@@ -81,7 +81,7 @@ def schema_for_spark(schema: pa.Schema, settings: Settings) -> StructType | None
 
 
 def with_nanoseconds_as_times(frame: DataFrame, schema: pa.Schema) -> DataFrame:
-    """Spark reads the nanosecond times that pandas writes only as whole numbers."""
+    """Turns the nanosecond times that pandas writes, which Spark reads only as integers, back into timestamps."""
     from pyspark.sql.functions import expr
 
     times = {}
@@ -112,7 +112,7 @@ def load_delta(url: str, version: int | None, description: str, spark: SparkSess
 
 
 def load_delta_files(
-    files: Sequence[StoredFile], schema: pa.Schema, place: Location, settings: Settings, spark: SparkSession
+    files: Sequence[StoredFile], schema: pa.Schema, location: Location, settings: Settings, spark: SparkSession
 ) -> DataFrame:
     """The listed files as plain Parquet. Partition values come from the log, whatever the folders say."""
     from pyspark.sql import functions as sql
@@ -124,12 +124,12 @@ def load_delta_files(
         for field in StructType.fromJson(json.loads(schema.metadata[SPARK_SCHEMA_KEY]))
         if field.name not in partitions.names
     ]
-    paths = [place.for_spark(file.path) for file in files]
+    paths = [location.for_spark(file.path) for file in files]
     frame = spark.read.load(paths, "parquet", StructType(fields), **STRICT_READING)
     if not referenced_columns(settings, partitions.names):
         return frame.withColumns({name: sql.lit(None) for name in partitions.names}) if partitions else frame
     values = pa.Table.from_pylist([file.partition for file in files], partitions)
-    urls = [place.url(file.path) for file in files]
+    urls = [location.url(file.path) for file in files]
     return join_by_file(frame.withColumn(FILE, file_name()), urls, values).drop(FILE)
 
 

@@ -62,14 +62,14 @@ def with_its_files(source: Source, settings: Settings) -> Source:
     except (NeedsSpark, SparkevalError) as error:
         return replace(source, dataset=f"Spark reads {source.description}, as {str(error).rstrip('.')}")
     except (Py4JError, PySparkException, RecursionError):
-        # These classes are Spark's own affair, and a vendor may change them or forbid the calls.
+        # These classes are internal to Spark, and a vendor may change them or forbid the calls.
         return source
-    # The files are not checked after a failure: it is for Spark to say what files that disagree mean.
+    # No `check_files`: if the files' schemas disagree, Spark reads them and decides what that means.
     return replace(source, dataset=dataset, known_rows=rows)
 
 
 def _dataset_of(frame: Any, used: Sequence[str], settings: Settings) -> tuple[Dataset, int | None]:
-    """With the rows of the files, if they are few enough to count."""
+    """The frame's `used` columns as a dataset, and its files' number of rows if there are few enough files to count."""
     spark, execution = frame.sparkSession, frame._jdf.queryExecution()
     plan = PlainScan.of(execution.optimizedPlan())
     relation = plan.scan.relation()

@@ -50,7 +50,7 @@ class PlainScan(NamedTuple):
         return cls(plan, steps[::-1])
 
     def terms(self, stored: pa.Schema, places: Sequence[int]) -> tuple[list[Term], Term | None]:
-        """The plan's columns at those places, and its filter, from the columns of the scan that `stored` has."""
+        """Terms for the plan's columns at these indices, and for its filter. They read only `stored` columns."""
         outputs = texts_of(self.scan.output())
         attribute: Callable[[str], Term] = partial(_stored, stored, {attribute_id(text): text for text in outputs})
         conditions = []
@@ -72,7 +72,10 @@ def _stored(schema: pa.Schema, attributes: dict[str, str], id: str) -> Term:
 
 
 def _projected(expressions: Any, outputs: Sequence[str], below: Callable[[str], Term]) -> Callable[[str], Term]:
-    """A column is translated only once it is asked for, as those that are not used may hold anything."""
+    """Looks up the term of a projection's output by its id. `below` does so for the projection's input.
+
+    A column is translated only once it is asked for, as those that are not used may hold anything.
+    """
     places, texts = {attribute_id(text): place for place, text in enumerate(outputs)}, texts_of(expressions)
 
     @cache

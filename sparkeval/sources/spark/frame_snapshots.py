@@ -27,7 +27,7 @@ _NUMBERING = re.compile(r"#\d+|plan_id=\d+")
 
 
 def with_snapshot(source: Source) -> Source:
-    """The source as it is if Spark does not tell its files."""
+    """The source with a snapshot of its DataFrame's files, or unchanged if Spark does not list them."""
     frame = source.frame
     with suppress(*spark_errors()):
         if urls := [unquote(url) for url in input_files(frame)]:
@@ -43,9 +43,9 @@ def _stat(urls: Sequence[str], spark: SparkSession) -> list[DataFile]:
         return []
     if not why_only_spark(urls[0], spark):
         with suppress(SparkevalError):
-            place, paths = locate(urls)
+            location, paths = locate(urls)
             url_of = dict(zip(paths, urls, strict=True))
-            return [file._replace(path=url_of[file.path]) for file in stat_files(place, paths)]
+            return [file._replace(path=url_of[file.path]) for file in stat_files(location, paths)]
     with suppress(*spark_errors()):
         listing = spark.read.option("recursiveFileLookup", "true").load([*map(escape_glob, urls)], "binaryFile")
         return [

@@ -35,6 +35,7 @@ _PLAIN_CATALOGS = ("", "builtin", f"{_DELTA}.catalog.DeltaCatalog")
 # These choose the files or the columns, which are taken from Spark. Any other may change the values that it reads.
 _HARMLESS_OPTIONS = {"path", "paths", "basepath", "mergeschema", "versionasof", "timestampasof"}
 _HARMLESS_OPTIONS |= {"pathglobfilter", "recursivefilelookup", "modifiedafter", "modifiedbefore"}
+# With any of these settings, Spark may read other values from a file than pyarrow does.
 _OTHER_READINGS = {
     "spark.sql.caseSensitive": "true",
     "spark.sql.parquet.fieldId.read.enabled": "true",
@@ -71,7 +72,7 @@ def check_plain_reading(relation: Any, table: Any, spark: SparkSession) -> None:
 
 
 def parquet_table(scan: Any, used: pa.Schema, spark: SparkSession) -> ScannedTable:
-    """`scan` is of the physical plan, in which Spark has settled the filters on partitions."""
+    """The files that a scan reads. `scan` is from the physical plan, in which Spark has pruned the partitions."""
     relation = scan.relation()
     if class_of(index := relation.location()) not in _PARQUET_INDEXES:
         raise NeedsSpark("only Spark lists its files")
@@ -95,7 +96,7 @@ def parquet_table(scan: Any, used: pa.Schema, spark: SparkSession) -> ScannedTab
 
 
 def delta_table(relation: Any, used: pa.Schema, spark: Any) -> ScannedTable:
-    """`relation` is of the optimised plan, which alone is pinned to a version."""
+    """The files that a Delta scan reads. `relation` is from the optimised plan, which alone is pinned to a version."""
     if class_of(index := relation.location()) != _DELTA_INDEX:
         raise NeedsSpark("Delta Lake has not listed its files")
     prepared, mapper = index.preparedScan(), getattr(spark._jvm, f"{_DELTA}.util.JsonUtils").mapper()
@@ -146,7 +147,7 @@ def _located(urls: Sequence[str], spark: SparkSession) -> tuple[Location, list[s
 
 
 def _partition_values(texts: Sequence[str | None], kind: pa.DataType, spark: SparkSession) -> dict[str | None, Any]:
-    """The log holds text, which Delta casts in the session's time zone."""
+    """The value of each partition's text in the log, which Delta casts in the session's time zone."""
     batch = pa.RecordBatch.from_pydict({"text": pa.array(texts, TEXT)})
     try:
         values = evaluate(Coercion(is_utc=False).cast(Term(TEXT, path=("text",)), kind), batch)

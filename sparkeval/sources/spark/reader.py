@@ -81,6 +81,7 @@ def _hadoop_setting(spark: Any, name: str) -> str:
 def spark_source(
     paths: Sequence[str], reason: str, description: str, settings: Settings, spark: SparkSession
 ) -> Source:
+    """A source for paths that Spark lists and reads. `reason` says why pyarrow cannot."""
     paths = [path.rstrip("/") for path in paths]
     is_one_folder = len(paths) == 1 and not GLOB.search(paths[0])
     if is_one_folder and settings.input_format in (None, "delta") and log_in(paths[0], [DELTA], spark):
@@ -89,6 +90,7 @@ def spark_source(
     with reading(description):
         listing = spark.read.load(list(paths), "binaryFile")
         found = sorted(listing.select("path", "length").collect())
+    # binaryFile has four columns of its own.
     partitions = listing.columns[4:]
     files = [
         TextFile(
@@ -130,6 +132,7 @@ def refuse_delta_settings(description: str, settings: Settings) -> None:
 
 
 def _above(paths: Sequence[str]) -> list[str]:
+    """Each path, and every folder above it."""
     rests = [(path, split_url(path)[2]) for path in paths]
     return [path.removesuffix(rest) + folder for path, rest in rests for folder in (*ancestry(rest), "")]
 
@@ -138,5 +141,5 @@ def _read_start(path: str, spark: SparkSession, count: int) -> bytes:
     with reading(without_credentials(path)):
         lines = spark.read.text(path, lineSep="\n").selectExpr("cast(value as binary)").head(_SAMPLE_LINES)
     start = b"\n".join(row[0] for row in lines)
-    # A start that fills `count` is known not to be the whole file.
+    # The caller takes fewer than `count` bytes for the whole file, so a sample that was cut short is padded.
     return start[:count] if len(lines) < _SAMPLE_LINES else (start + b"\n").ljust(count)[:count]

@@ -42,34 +42,34 @@ class Coercion(NamedTuple):
     is_utc: bool = True
 
     def cast(self, term: Term, kind: pa.DataType, or_null: bool = False) -> Term:
-        own = term.type
-        if own == kind:
+        source = term.type
+        if source == kind:
             return term
-        if types.is_null(own):
+        if types.is_null(source):
             return literal(None, kind)
-        if INSTANT in (own, kind) and not self.is_utc:
+        if INSTANT in (source, kind) and not self.is_utc:
             raise NeedsSpark("it depends on the Spark session's time zone, which is not UTC")
-        if own == TEXT and (kind in (BOOLEAN, *_TIMES) or types.is_integer(kind) or types.is_floating(kind)):
+        if source == TEXT and (kind in (BOOLEAN, *_TIMES) or types.is_integer(kind) or types.is_floating(kind)):
             return Term(kind, kernels.parsed, (term,), (kind, or_null))
-        if types.is_floating(own) and types.is_integer(kind):
+        if types.is_floating(source) and types.is_integer(kind):
             return Term(kind, kernels.whole, (term,), (kind, "trunc"))
-        if types.is_floating(kind) and (is_number(own) or own == BOOLEAN):
+        if types.is_floating(kind) and (is_number(source) or source == BOOLEAN):
             return Term(kind, kernels.lossy_cast, (term,), (kind,))
-        if types.is_decimal(kind) and (types.is_integer(own) or types.is_decimal(own)):
-            exact = term if types.is_decimal(own) else _arrow_cast(term, _as_decimal(own))
+        if types.is_decimal(kind) and (types.is_integer(source) or types.is_decimal(source)):
+            exact = term if types.is_decimal(source) else _arrow_cast(term, _as_decimal(source))
             return Term(kind, kernels.rescaled, (exact,), (kind, "half_towards_infinity"))
-        if types.is_decimal(own) and types.is_integer(kind):
-            whole = pa.decimal128(own.precision, 0)
+        if types.is_decimal(source) and types.is_integer(kind):
+            whole = pa.decimal128(source.precision, 0)
             return _arrow_cast(Term(whole, kernels.rescaled, (term,), (whole, "towards_zero")), kind)
-        is_whole = types.is_integer(own) or own == BOOLEAN
+        is_whole = types.is_integer(source) or source == BOOLEAN
         if (
             (is_whole and (types.is_integer(kind) or kind in (BOOLEAN, TEXT)))
-            or (types.is_floating(own) and kind == BOOLEAN)
-            or (own in _TIMES and kind in _TIMES)
-            or (own, kind) == (DATE, TEXT)
+            or (types.is_floating(source) and kind == BOOLEAN)
+            or (source in _TIMES and kind in _TIMES)
+            or (source, kind) == (DATE, TEXT)
         ):
             return _arrow_cast(term, kind)
-        raise NeedsSpark(f"it converts {own} to {kind}")
+        raise NeedsSpark(f"it converts {source} to {kind}")
 
     def common_type(self, terms: Sequence[Term]) -> pa.DataType:
         kinds = list(dict.fromkeys(term.type for term in terms if not types.is_null(term.type))) or [DOUBLE]
@@ -91,11 +91,12 @@ class Coercion(NamedTuple):
         return decimal_type(max(kind.precision - kind.scale for kind in decimals) + scale, scale)
 
     def alike(self, *terms: Term) -> tuple[Term, ...]:
+        """The terms, cast to their common type."""
         kind = self.common_type(terms)
         return tuple(self.cast(term, kind) for term in terms)
 
     def comparable(self, first: Term, second: Term) -> tuple[Term, ...]:
-        """Beside a number or a time, text is read as one."""
+        """The two terms, cast as Spark does to compare them. Text beside a number or a time is read as one."""
         for text, other in ((first, second), (second, first)):
             if text.type == TEXT and other.type not in (TEXT, pa.null(), pa.float32()):
                 kind = DOUBLE if types.is_decimal(other.type) else other.type
@@ -130,7 +131,9 @@ class Coercion(NamedTuple):
         return self.cast(term, _as_decimal(term.type))
 
     def _decimal_arithmetic(self, name: str, first: Term, second: Term) -> Term:
-        (digits, scale), (other_digits, other_scale) = ((own.type.precision, own.type.scale) for own in (first, second))
+        (digits, scale), (other_digits, other_scale) = (
+            (term.type.precision, term.type.scale) for term in (first, second)
+        )
         if name == "multiply":
             kind = decimal_type(digits + other_digits + 1, scale + other_scale)
         elif name.endswith("divide"):

@@ -29,6 +29,7 @@ from sparkeval.sources.sql.terms import Term, is_literal, literal
 
 
 def expect(term: Term, kind: pa.DataType) -> Term:
+    """The term, which must have this type or be NULL."""
     if types.is_null(term.type):
         return literal(None, kind)
     if term.type != kind:
@@ -37,6 +38,7 @@ def expect(term: Term, kind: pa.DataType) -> Term:
 
 
 def constant(term: Term, kind: pa.DataType) -> Any:
+    """The value of a term that must be a literal of this type."""
     if not is_literal(term) or term.type != kind or term.constants[0] is None:
         raise NeedsSpark(f"it has something else where a literal {kind} belongs")
     return term.constants[0]
@@ -56,21 +58,25 @@ def _compare(kernel: Callable[..., pa.Array], rules: Coercion, first: Term, seco
 
 def _among(rules: Coercion, value: Term, first: Term, *others: Term) -> Term:
     choices = (first, *others)
-    if all(is_literal(own) and own.type == value.type and own.type in (TEXT, INT, BIGINT) for own in choices):
-        return Term(BOOLEAN, kernels.among_literals, (value,), (tuple(constant(own, own.type) for own in choices),))
-    if value.type == DATE and all(is_literal(own) and len(str(own.constants[0])) == 10 for own in choices):
+    if all(
+        is_literal(choice) and choice.type == value.type and choice.type in (TEXT, INT, BIGINT) for choice in choices
+    ):
+        return Term(
+            BOOLEAN, kernels.among_literals, (value,), (tuple(constant(choice, choice.type) for choice in choices),)
+        )
+    if value.type == DATE and all(is_literal(choice) and len(str(choice.constants[0])) == 10 for choice in choices):
         # Without ANSI mode Spark compares these as text, which is the same only for a bare date.
-        choices = tuple(rules.cast(own, DATE) for own in choices)
+        choices = tuple(rules.cast(choice, DATE) for choice in choices)
     return Term(BOOLEAN, kernels.among, rules.alike(value, *choices))
 
 
 def _like(_: Coercion, text: Term, pattern: Term) -> Term:
-    parts = [{"%": ".*", "_": "."}.get(own) or rf"\x{{{ord(own):x}}}" for own in constant(pattern, TEXT)]
+    parts = [{"%": ".*", "_": "."}.get(char) or rf"\x{{{ord(char):x}}}" for char in constant(pattern, TEXT)]
     return Term(BOOLEAN, "match_substring_regex", (expect(text, TEXT),), (f"(?s)^{''.join(parts)}$",))
 
 
 def _case(rules: Coercion, *terms: Term) -> Term:
-    """Each condition and its value, and then the value otherwise."""
+    """CASE WHEN. The terms are a condition and its value for each branch, and then the value of ELSE."""
     *values, result = rules.alike(*terms[1::2], terms[-1])
     for condition, value in reversed(list(zip(terms[:-1:2], values, strict=True))):
         is_met = Term(BOOLEAN, "coalesce", (expect(condition, BOOLEAN), literal(False, BOOLEAN)))
@@ -154,9 +160,9 @@ def _to_date(rules: Coercion, term: Term, written: Term | None = None) -> Term:
     if written is None:
         return rules.cast(term, DATE)
     parts = re.findall(r"yyyy|MM|dd|(?s:.)", constant(written, TEXT))
-    if sorted(own for own in parts if own not in "-/. ") != ["MM", "dd", "yyyy"]:
+    if sorted(part for part in parts if part not in "-/. ") != ["MM", "dd", "yyyy"]:
         raise NeedsSpark("its format of dates is not made of yyyy, MM and dd")
-    pattern = "".join(rf"(?P<{own[0]}>\d{{{len(own)}}})" if own.isalpha() else f"[{own}]" for own in parts)
+    pattern = "".join(rf"(?P<{part[0]}>\d{{{len(part)}}})" if part.isalpha() else f"[{part}]" for part in parts)
     text = rules.cast(term, TEXT) if types.is_integer(term.type) else expect(term, TEXT)
     return Term(DATE, kernels.formatted_date, (text,), (f"^{pattern}$",))
 
@@ -213,7 +219,7 @@ OPERATORS: dict[str, Callable[..., Term]] = {
     "Like": _like,
     "Case": _case,
     "Bracket": _element,
-    "DPipe": lambda rules, *terms: Term(TEXT, kernels.joined, tuple(rules.cast(own, TEXT) for own in terms)),
+    "DPipe": lambda rules, *terms: Term(TEXT, kernels.joined, tuple(rules.cast(term, TEXT) for term in terms)),
 }
 
 FUNCTIONS: dict[str, Callable[..., Term]] = {

@@ -24,7 +24,7 @@ def _numpy(array: pa.Array) -> Any:
     return array.fill_null(1).to_numpy()
 
 
-def _like(values: Any, *operands: pa.Array) -> pa.Array:
+def _with_nulls_of(values: Any, *operands: pa.Array) -> pa.Array:
     """Numpy's values, null wherever an operand is."""
     masks = [operand.is_null().to_numpy(zero_copy_only=False) for operand in operands if operand.null_count]
     return pa.array(values, mask=np.logical_or.reduce(masks) if masks else None)
@@ -35,14 +35,14 @@ def _is_constant_number(value: pa.Array | pa.Scalar) -> bool:
 
 
 def equal(first: pa.Array, second: pa.Array) -> pa.Array:
-    """NaN equals itself."""
+    """Spark's `=`, by which NaN equals itself."""
     if not pa.types.is_floating(first.type) or _is_constant_number(first) or _is_constant_number(second):
         return pc.equal(first, second)
     return pc.or_(pc.equal(first, second), pc.and_(pc.is_nan(first), pc.is_nan(second)))
 
 
 def less(first: pa.Array, second: pa.Array) -> pa.Array:
-    """NaN is above every number."""
+    """Spark's `<`, by which NaN is above every number."""
     if not pa.types.is_floating(first.type) or _is_constant_number(second):
         return pc.less(first, second)
     if _is_constant_number(first):
@@ -51,6 +51,7 @@ def less(first: pa.Array, second: pa.Array) -> pa.Array:
 
 
 def same(first: pa.Array, second: pa.Array) -> pa.Array:
+    """Spark's `<=>`, by which null equals null."""
     return pc.coalesce(equal(first, second), pc.and_(first.is_null(), second.is_null()))
 
 
@@ -73,6 +74,7 @@ def extreme(is_least: bool, best: pa.Array, *others: pa.Array) -> pa.Array:
 
 
 def divisor(or_null: bool, dividend: pa.Array, value: pa.Array) -> pa.Array:
+    """The divisor with null for 0. Unless `or_null`, dividing a value by 0 raises NeedsSpark."""
     is_zero = pc.equal(value, pa.scalar(0, value.type))
     if not pc.any(is_zero).as_py():
         return value
@@ -88,7 +90,7 @@ def divide(or_null: bool, first: pa.Array, second: pa.Array) -> pa.Array:
 def remainder(first: pa.Array, second: pa.Array) -> pa.Array:
     second = divisor(False, first, second)
     with np.errstate(all="ignore"):
-        return _like(np.fmod(_numpy(first), _numpy(second)), first, second)
+        return _with_nulls_of(np.fmod(_numpy(first), _numpy(second)), first, second)
 
 
 def _widened(array: pa.Array, digits: int = 0) -> pa.Array:
@@ -116,18 +118,18 @@ def logarithm(name: str, floor: float, value: pa.Array) -> pa.Array:
 
 
 def power(base: pa.Array, exponent: pa.Array) -> pa.Array:
-    """Java gives NaN for 1 to a power that is not finite."""
+    """Java's `pow`, which gives NaN for 1 or -1 to a power that is not finite."""
     is_undefined = pc.and_not(pc.equal(pc.abs(base), 1.0), pc.is_finite(exponent))
     return pc.if_else(is_undefined, np.nan, pc.power(base, exponent))
 
 
 def quotient(first: pa.Array, second: pa.Array) -> pa.Array:
     with np.errstate(all="ignore"):
-        return _like(_numpy(first) / _numpy(second), first, second)
+        return _with_nulls_of(_numpy(first) / _numpy(second), first, second)
 
 
 def rounded(digits: int, array: pa.Array) -> pa.Array:
-    """Spark rounds a double's shortest decimal form, half away from zero."""
+    """Spark's `round`, which rounds a double's shortest decimal form, half away from zero."""
     values = _numpy(array)
     with np.errstate(all="ignore"):
         scaled = np.abs(values) * 10.0**digits
@@ -137,7 +139,7 @@ def rounded(digits: int, array: pa.Array) -> pa.Array:
     step, context = Decimal(1).scaleb(-digits), Context(400, ROUND_HALF_UP)
     exact = [float(Decimal(repr(value)).quantize(step, context=context)) + 0.0 for value in close.tolist()]
     result[is_close] = np.array(exact)[places]
-    return _like(result, array)
+    return _with_nulls_of(result, array)
 
 
 def whole(kind: pa.DataType, mode: str, array: pa.Array) -> pa.Array:
@@ -145,22 +147,23 @@ def whole(kind: pa.DataType, mode: str, array: pa.Array) -> pa.Array:
     values, limit = getattr(np, mode)(_numpy(array)), 2.0 ** (kind.bit_width - 1)
     if not ((values >= -limit) & (values < limit)).all():
         raise NeedsSpark("it makes a whole number of a value that is too large or not a number")
-    return _like(values.astype(np.int64), array).cast(kind)
+    return _with_nulls_of(values.astype(np.int64), array).cast(kind)
 
 
 def lossy_cast(kind: pa.DataType, array: pa.Array) -> pa.Array:
+    """A cast that may round, as from a long to a double. A decimal becomes the nearest value, as in Spark."""
     if not pa.types.is_decimal(array.type):
         return array.cast(kind, safe=False)
     # pyarrow's own conversion of a decimal does not give the nearest double. A quotient of two exact doubles does.
     if kind == pa.float64() and pa.types.is_decimal128(array.type) and 0 <= array.type.scale <= 22 and len(array):
         low, high = np.frombuffer(array.buffers()[1], np.int64, 2 * len(array), 16 * array.offset).reshape(-1, 2).T
         if ((high == low >> 63) & (low > -(2**53)) & (low < 2**53)).all():
-            return _like(low / float(10**array.type.scale), array)
+            return _with_nulls_of(low / float(10**array.type.scale), array)
     return array.cast(pa.string()).cast(kind)
 
 
 def _forms(kind: pa.DataType) -> tuple[str, str]:
-    """The text that pyarrow reads as Spark does, and the other text that Spark might read."""
+    """Two patterns for text of this type: what pyarrow parses as Spark does, and what else Spark might parse."""
     if pa.types.is_integer(kind):
         return r"[-+]?\d{1,18}", rf"\d{{19}}|{_CONTROL}"
     if pa.types.is_floating(kind):
@@ -174,6 +177,7 @@ def _forms(kind: pa.DataType) -> tuple[str, str]:
 
 
 def parsed(kind: pa.DataType, or_null: bool, text: pa.Array) -> pa.Array:
+    """CAST of text, or with `or_null` TRY_CAST."""
     text, (plain, unsure) = pc.utf8_trim(text, " "), _forms(kind)
     if pa.types.is_date(kind):
         text = pc.replace_substring_regex(text, f"^({_DATE})[ T].*", r"\1")
@@ -195,9 +199,11 @@ def formatted_date(pattern: str, text: pa.Array) -> pa.Array:
 
 
 def recased(name: str, text: pa.Array) -> pa.Array:
-    """Python, like Java, lets a letter become several."""
+    """`lower` or `upper`, by way of Python, which like Java lets a letter become several: "ß" gives "SS"."""
     encoded = text.dictionary_encode()
-    return pa.array([getattr(own, name)() for own in encoded.dictionary.to_pylist()], text.type).take(encoded.indices)
+    return pa.array([getattr(entry, name)() for entry in encoded.dictionary.to_pylist()], text.type).take(
+        encoded.indices
+    )
 
 
 def joined(*texts: pa.Array) -> pa.Array:

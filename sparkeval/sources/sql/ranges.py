@@ -18,7 +18,7 @@ from sparkeval.spark.session import LazySpark
 
 
 class Range(NamedTuple):
-    """Every row that is kept has the column from `low` to `high`. None is no limit."""
+    """Every row that the filter keeps has a value of `column` from `low` to `high`. None is no limit."""
 
     column: str
     low: Any
@@ -44,7 +44,7 @@ def ranges_in(condition: Term | None) -> list[Range]:
 
 
 def _is_ordered_column(term: Term) -> bool:
-    """Floats are left out, because statistics do not show NaN."""
+    """Whether the term is a column whose statistics can be trusted. Those of floats do not show NaN."""
     kind = term.type
     return len(term.path) == 1 and (kind in (DATE, TEXT) or pa.types.is_integer(kind) or pa.types.is_timestamp(kind))
 
@@ -65,6 +65,7 @@ def _ranges(term: Term) -> Iterator[Range]:
 
 
 def _at_most(lower: Term, upper: Term) -> Iterator[Range]:
+    """The range that `lower <= upper` implies, if one side is a column and the other a constant."""
     one_row = pa.RecordBatch.from_pydict({"": [0]})
     if _is_ordered_column(lower) and not upper.columns():
         yield Range(lower.path[0], None, evaluate(upper, one_row)[0].as_py())

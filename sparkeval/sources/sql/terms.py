@@ -18,8 +18,9 @@ _TAKE_SCALARS = (kernels.equal, kernels.less, "add_checked", "subtract_checked",
 
 
 class Term(NamedTuple):
-    """`function(*constants, *operands)`, where a text names a function of pyarrow.compute.
+    """A typed expression, whose value is `function(*constants, *operands)`.
 
+    If `function` is text, it names a function of pyarrow.compute, which takes the constants last.
     A column has a `path` and no function. A literal has neither, and its value is its one constant.
     """
 
@@ -51,7 +52,7 @@ def field_at(batch: pa.RecordBatch, path: Sequence[str], kind: pa.DataType) -> p
     array = batch.column(path[0])
     for name in path[1:]:
         names = [field.name for field in array.type] if pa.types.is_struct(array.type) else []
-        alike = [name] if name in names else [own for own in names if own.lower() == name.lower()]
+        alike = [name] if name in names else [stored for stored in names if stored.lower() == name.lower()]
         if not alike:
             return pa.nulls(len(batch), kind)
         array = pc.struct_field(array, [names.index(alike[0])])
@@ -81,7 +82,7 @@ def evaluate(term: Term, batch: pa.RecordBatch) -> pa.Array:
 
 
 def _evaluate(term: Term, batch: pa.RecordBatch, is_lazy: bool) -> pa.Array:
-    """A lazy evaluation computes each operand for only the rows that need it, which is slower."""
+    """The term's values. With `is_lazy`, each operand is computed for only the rows that need it, which is slower."""
     if not len(batch):
         return pa.nulls(0, term.type)
     if term.path:
@@ -93,6 +94,7 @@ def _evaluate(term: Term, batch: pa.RecordBatch, is_lazy: bool) -> pa.Array:
     names = columns_of([term])
     if len(batch) > 1 and not names:
         return pa.repeat(_evaluate(term, batch.slice(0, 1), is_lazy)[0], len(batch))
+    # A term of one dictionary-encoded column is computed once for each entry, not for each row.
     if not is_lazy and len(names) == 1 and _repeats_entries(encoded := batch.column(names[0])):
         entries = pa.concat_arrays([encoded.dictionary, pa.nulls(1, encoded.dictionary.type)])
         indices = (

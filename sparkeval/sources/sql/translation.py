@@ -17,9 +17,10 @@ from sparkeval.sources.sql.coercion import BIGINT, BOOLEAN, DOUBLE, INT, LOCAL_T
 from sparkeval.sources.sql.functions import CAST_TYPES, FUNCTIONS, OPERATORS, expect, negation
 from sparkeval.sources.sql.terms import Term, literal
 
+# A prefix that hides a function's name from sqlglot.
 _CALL = "sparkeval_"
 _PREDICATES = {"EQ", "NEQ", "LT", "GT", "LTE", "GTE", "NullSafeEQ", "NullSafeNEQ", "In", "Between", "Like", "Is"}
-# The operands of each operator at which some release of sqlglot has another order than Spark.
+# For each operator, the operators to which some release of sqlglot gives another precedence beside it than Spark.
 _UNSURE_ORDER = dict.fromkeys(_PREDICATES, (*_PREDICATES, "Not")) | {
     "Mod": ("Add", "Sub", "Mul", "Div"),
     "DPipe": ("Add", "Sub"),
@@ -33,7 +34,7 @@ _NILADIC = re.compile(r"current_\w+|(session_)?user|_metadata|grouping__id", re.
 
 
 class NoSuchColumn(NeedsSpark):
-    """Its argument is the name."""
+    """The SQL names a column that the table lacks. `args[0]` is that name."""
 
     def __str__(self) -> str:
         return f"there is no column {self.args[0]!r}"
@@ -112,7 +113,7 @@ class _Translator:
     def term(self, node: Any) -> Term:
         if any(value and name not in _KNOWN_ARGUMENTS for name, value in node.args.items()):
             raise self._unknown(node)
-        if any(_kind_of(own) in _UNSURE_ORDER.get(_kind_of(node), ()) for own in node.iter_expressions()):
+        if any(_kind_of(child) in _UNSURE_ORDER.get(_kind_of(node), ()) for child in node.iter_expressions()):
             raise NeedsSpark("it chains operators whose order is unsure without brackets")
         term = self._plain(node)
         return negation(term) if node.args.get("negate") else term
@@ -146,7 +147,7 @@ class _Translator:
             case "Anonymous" if node.name.startswith(_CALL) and node.name.removeprefix(_CALL) in FUNCTIONS:
                 return self._apply(node.name.removeprefix(_CALL), *map(self.term, node.expressions))
             case _ if kind in OPERATORS:
-                operands = [own for own in (node.this, node.expression, *node.expressions) if own is not None]
+                operands = [child for child in (node.this, node.expression, *node.expressions) if child is not None]
                 return self._apply(kind, *map(self.term, operands))
         raise self._unknown(node)
 
@@ -166,7 +167,7 @@ class _Translator:
         path: list[str] = []
         kind = pa.struct(list(self._schema))
         for name in names:
-            alike = [own for own in kind if own.name.lower() == name.lower()] if pa.types.is_struct(kind) else []
+            alike = [field for field in kind if field.name.lower() == name.lower()] if pa.types.is_struct(kind) else []
             if not alike and not path and not _NILADIC.fullmatch(name):
                 raise NoSuchColumn(name)
             if len(alike) != 1:
@@ -176,7 +177,7 @@ class _Translator:
         return Term(nearest_spark_type(kind), path=tuple(path))
 
     def _type(self, node: Any) -> pa.DataType:
-        name, sizes = getattr(node.this, "name", "").lower(), [own.name for own in node.expressions]
+        name, sizes = getattr(node.this, "name", "").lower(), [child.name for child in node.expressions]
         if name == "decimal" and len(sizes) == 2 and all(size.isdigit() and int(size) < 39 for size in sizes):
             return decimal_type(max(int(sizes[0]), 1), int(sizes[1]))
         if name not in _TYPES or sizes:

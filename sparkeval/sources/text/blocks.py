@@ -25,7 +25,7 @@ class Block(NamedTuple):
         return Block(self.data[offset:], self.file, self.line_at(offset))
 
     def behind(self, rest: "Block | None") -> "Block":
-        """This block after what is left of the one before."""
+        """This block with `rest`, the unfinished end of the one before, in front of it."""
         return rest._replace(data=rest.data + self.data) if rest else self
 
     def refusal(self, offset: int, problem: str, fix: str) -> DataError:
@@ -38,7 +38,11 @@ class Block(NamedTuple):
 def read_blocks(
     chunks: Iterable[bytes], file: str, encoding: str, at_start: bool, *, is_cut: bool = False, by_line: bool = True
 ) -> Iterator[Block]:
-    """`is_cut` says that the chunks stop short of the file's end, so that their last line is left out."""
+    """Decodes the chunks, and cuts them at the ends of lines unless `by_line` is false.
+
+    `at_start` says that they begin at the file's start, so that lines can be numbered. `is_cut` says that they stop
+    short of its end, so that their last line is left out.
+    """
     decoder = codecs.getincrementaldecoder(encoding)()
     line, rest = 1 if at_start else None, ""
     for chunk, following in pairwise(chain(filter(None, chunks), [b""])):

@@ -18,6 +18,7 @@ from sparkeval.errors import DataError
 from sparkeval.sources.text.dates import DATE_AND_TIME, iso_date, iso_time, readings
 
 SPACES = " \t\r\n\u00a0"
+# Starts the kind of a cell that is a date in another form than ISO's, such as "date 14.03.2026".
 DATE = "date "
 TYPES = {
     "number": pa.float64(),
@@ -37,7 +38,8 @@ class Conversion:
     """How to make a column of the dataset from the file's column `source`."""
 
     source: str
-    # A key of TYPES, "label", "text", an order of dates, or "kinds" for the one row that lists the cells' kinds.
+    # A key of TYPES, "label", "text", "nested", or an order of dates such as "dmy". With "kinds", the result is one
+    # row that lists what `kinds_of` finds.
     kind: str
     # The marks that may come before a fraction.
     decimal: str = "."
@@ -72,6 +74,7 @@ class Conversion:
         return self._dates(pc.utf8_trim(cells, SPACES))
 
     def _require(self, cells: pa.Array, pattern: str, wanted: str, file: str) -> None:
+        """Raises for the first cell that does not match. One such as tensor(0.9) gets the SQL that would read it."""
         for cell in cells.filter(pc.invert(pc.match_substring_regex(cells, pattern)))[:1].to_pylist():
             if call := re.fullmatch(r"([\w.]+\(\[?)[-+.\de]+([^\\]*\))", cell):
                 name = self.source if self.source.isidentifier() else f"`{self.source.replace('`', '``')}`"
@@ -92,6 +95,7 @@ class Conversion:
         return pc.utf8_ltrim(pc.replace_substring(cells, ",", ".") if "," in decimal else cells, "+").cast(pa.float64())
 
     def _label(self, cell: str) -> str | None:
+        """The class that a cell names, or None if it is missing. "1.0" gives "1", and "TRUE" gives "true"."""
         cell = cell if cell in self.classes else _composed(cell.strip(SPACES))
         if cell.lower() in ("true", "false"):
             return cell.lower()
@@ -125,7 +129,7 @@ class Conversion:
         return pa.MapArray.from_arrays(_offsets(pieces, 2), _by_distinct(keys, _key), self._numbers(numbers, ".", file))
 
     def _dates(self, cells: pa.Array) -> pa.Array:
-        """What is no date stays as it is, for the window's own check."""
+        """The dates in ISO 8601. A cell that is no date stays as it is, for the window's check to report."""
         parts = pc.extract_regex(cells, DATE_AND_TIME)
         dates = _by_distinct(pc.struct_field(parts, "date"), lambda date: iso_date(date, self.kind))
         times = _by_distinct(pc.struct_field(parts, "time"), iso_time)
@@ -133,7 +137,11 @@ class Conversion:
 
 
 def kinds_of(cells: pa.Array, decimal: str) -> set[str]:
-    """What the cells look like, missing ones aside. A date that is not ISO's is a kind by itself."""
+    """The kinds of value among the cells that are not missing, such as {"whole", "number"}.
+
+    Each date that is not in ISO's form is listed by itself, after DATE, so that the order of day and month can be
+    found.
+    """
     if native := [kind for kind in TYPES if TYPES[kind] == cells.type]:
         return set(native if cells.null_count < len(cells) else ())
     if pa.types.is_nested(cells.type):
@@ -180,18 +188,19 @@ def _ungrouped(cells: pa.Array, decimal: str) -> pa.Array:
 
 
 def _composed(text: str) -> str:
-    """macOS writes an accent as a character of its own, which people's settings do not."""
+    """The text in Unicode's NFC. macOS writes an accent as a character of its own, which people's settings do not."""
     return unicodedata.normalize("NFC", text)
 
 
 def as_text(cells: pa.Array) -> pa.Array:
-    """JSON's numbers and booleans as results show them."""
+    """The cells as text. JSON's numbers and booleans are spelt as results show them."""
     if pa.types.is_nested(cells.type):
         return pa.array([None if cell is None else json.dumps(cell) for cell in cells.to_pylist()], pa.string())
     return cells if pa.types.is_string(cells.type) else _by_distinct(cells, label_text)
 
 
 def _by_distinct(cells: pa.Array, convert: Callable[[Any], str | None]) -> pa.Array:
+    """Applies `convert` to the cells, once for each distinct one."""
     encoded = cells.dictionary_encode()
     distinct = encoded.dictionary.to_pylist()
     converted = list(map(convert, distinct))

@@ -23,7 +23,7 @@ _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
 
 
 def find_layout(sample: Block, settings: Settings) -> CsvLayout:
-    """The header is the first line that shows most of the columns that the settings use."""
+    """The file's layout. Its header is the first line that shows the most of the columns that the settings use."""
     lines = io.StringIO(sample.data.decode(), newline="").readlines()
     given = {"\\t": "\t", "tab": "\t"}.get(settings.separator or "", settings.separator)
     if given and (len(given) != 1 or given in '"\r\n'):
@@ -70,6 +70,7 @@ def _bare(names: list[str]) -> list[str]:
 
 
 def _check_header(names: list[str], top: int, rows: Mapping[int, list[str]], file: str, settings: Settings) -> None:
+    """Raises if the header, which is line `top`, names no column in use or has rows of data above it."""
     referenced = referenced_columns(settings, filter(None, names))
     if not (used := [at for at, name in enumerate(names) if name in referenced]):
         advice = suggestion(settings.inputs()[0], filter(None, names)) if len(names) > 1 else "Set separator."
@@ -95,7 +96,10 @@ def _check_header(names: list[str], top: int, rows: Mapping[int, list[str]], fil
 
 
 def decimal_mark(numbers: Mapping[str, pa.Array], others: Mapping[str, pa.Array], separator: str, file: str) -> str:
-    """The mark that the sampled columns show. The scan refuses a later number that has the other."""
+    """The decimal mark, "." or ",", that the sampled cells show. The scan refuses a later number that has the other.
+
+    The columns used as `numbers` decide. If they have no fraction, `others` do, unless the separator is a comma.
+    """
     usual = "," if separator == ";" else "."
     for columns in (numbers, {} if separator == "," else others):
         marked: dict[str, tuple[str, str]] = {}

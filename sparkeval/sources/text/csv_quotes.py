@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 
 from sparkeval.sources.text.blocks import MAX_ROW_BYTES, Block
 
+# The inside of a quoted cell, with a quote written as "".
 _DOUBLED = r'[^"]*(?:""[^"]*)*'
-# As Spark writes a cell that holds a quote.
+# The same with a quote written as \", as Spark does.
 _BACKSLASHED = r'[^"\\]*(?:\\[^"][^"\\]*)*\\"[^"\\]*(?:\\.[^"\\]*)*'
 
 

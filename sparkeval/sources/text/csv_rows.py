@@ -28,6 +28,7 @@ class CsvLayout:
     # The positions of the columns of classes, and the classes that the settings name.
     labels: tuple[int, ...]
     classes: frozenset[str]
+    # Whether a quoted cell may hold a line break, so that the file cannot be split between lines.
     spans_lines: bool
 
     def read(self, blocks: Iterable[Block], names: Collection[str], file: str) -> Iterator[list[tuple[str, pa.Array]]]:

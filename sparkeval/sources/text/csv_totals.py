@@ -20,9 +20,10 @@ _LAST_LINES = 3
 def refusing_totals(
     blocks: Iterable[Block], separator: str, labels: Collection[int], classes: Collection[str], file: str
 ) -> Iterator[Block]:
-    """A word such as Total counts as the first cell of any row, and as any cell of the last rows.
+    """Passes the blocks on, and raises at the end if they held a row of totals.
 
-    It may also name a series, which then has other rows, or a class, which has a class beside it.
+    That is a row with a word such as Total as its first cell, or as any cell if it is one of the last rows. The word is
+    taken for data if another row has it too, if it is a declared class, or if the row has a class in a `labels` column.
     """
     edge = rf'[\x{ord(separator):02x}"\r\n]'
     words, lone_rows, last = _SPELLINGS - set(classes), dict[str, bytes](), list[bytes]()

@@ -14,7 +14,7 @@ DATE_AND_TIME = rf"^(?P<date>(?:{_PART}[-/., ]{{1,3}}){{2}}(?:\d\d?|\d{{4}}))(?P
 
 
 def readings(text: str) -> dict[str, date]:
-    """The date that the text is in each order of day, month and year in which it is one."""
+    """The date that the text means in each order that fits it: "13/02/2026" fits "dmy", and "01/02/2026" "mdy" too."""
     found, parts = dict[str, date](), re.findall(r"\w+", text.lower())
     for order in _ORDERS:
         day, month, year = (parts[order.index(letter)] for letter in "dmy")
@@ -40,6 +40,7 @@ def possible_orders(texts: Collection[str]) -> dict[str, list[date]]:
 
 
 def order_of(texts: Collection[str], name: str, file: str) -> str:
+    """The order of a column's dates, such as "dmy". Raises if none fits them all, or if two give different dates."""
     orders = possible_orders(texts)
     if len(set(map(tuple, orders.values()))) == 1:
         return next(iter(orders))

@@ -16,7 +16,7 @@ from sparkeval.sources.text.cells import TYPES, Conversion, kinds_of
 from sparkeval.sources.text.csv_layout import decimal_mark, find_layout
 from sparkeval.sources.text.csv_rows import CsvLayout
 from sparkeval.sources.text.json_lines import JsonLayout, is_array, objects, sampled_column
-from sparkeval.sources.text.reader import Layout, TextReader, read_cells
+from sparkeval.sources.text.reader import TextLayout, TextReader, read_cells
 from sparkeval.sources.text.roles import choose_kinds, list_inputs, truth_names
 
 PIECE_BYTES = 2**25
@@ -51,9 +51,10 @@ class _Sample(NamedTuple):
 
 class _Opened(NamedTuple):
     names: list[str]
-    layouts: Sequence[Layout]
+    layouts: Sequence[TextLayout]
     # The sampled cells of the columns in use, by lower-case name.
     cells: Sequence[Mapping[str, pa.Array]]
+    # JSON keys that the settings may name, but that no sampled row has.
     unseen: Sequence[str] = ()
 
 
@@ -71,7 +72,10 @@ def is_split(file: TextFile, reader: TextReader) -> bool:
 def open_text(
     files: Sequence[TextFile], kind: str, settings: Settings, collect: Callable[[TextTable], pa.Table]
 ) -> TextTable:
-    """`collect` reads a table whole. It is called if the type of a column depends on cells beyond the samples."""
+    """Finds the files' layouts and their columns' types, and makes a reader for each file.
+
+    `collect` reads a table whole. It is called if the type of a column depends on cells beyond the samples.
+    """
     samples = _take_samples(files, settings.encoding)
     first, is_whole = samples[0].file.name, all(sample.is_whole for sample in samples)
     is_all_seen = is_whole and len(samples) <= _MAX_FILES_TYPED

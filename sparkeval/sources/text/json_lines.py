@@ -132,6 +132,7 @@ def _array(values: list[Any], kind: pa.DataType, name: str, file: str) -> pa.Arr
 
 
 def _fitted(value: Any, kind: pa.DataType) -> Any:
+    """The value made ready for pyarrow: wherever the type has text, anything else is written as text."""
     if value is not None and pa.types.is_string(kind):
         return json.dumps(_dense(value)) if isinstance(value, dict | list) else label_text(value)
     if isinstance(value, dict) and pa.types.is_struct(kind):

@@ -13,11 +13,13 @@ from sparkeval.sources.text.cells import Conversion, as_text
 from sparkeval.sources.text.csv_rows import CsvLayout
 from sparkeval.sources.text.json_lines import JsonLayout
 
-Layout = CsvLayout | JsonLayout
+TextLayout = CsvLayout | JsonLayout
 
 
-def read_cells(layout: Layout, blocks: Iterable[Block], names: set[str], file: str) -> Iterator[dict[str, pa.Array]]:
-    """Columns by lower-case name, and under "" one that gives the number of rows."""
+def read_cells(
+    layout: TextLayout, blocks: Iterable[Block], names: set[str], file: str
+) -> Iterator[dict[str, pa.Array]]:
+    """Batches of cells by lower-case column name. The name "" has a column that only gives the number of rows."""
     for columns in layout.read(blocks, names, file):
         cells: dict[str, pa.Array] = {}
         for name, column in columns:
@@ -35,7 +37,7 @@ class TextReader:
 
     file: str
     encoding: str
-    layout: Layout
+    layout: TextLayout
     partition: Mapping[str, str | None]
     # A column that no setting uses has no conversion, and is null.
     conversions: Mapping[str, Conversion]
@@ -58,7 +60,7 @@ class TextReader:
 
 @dataclass(frozen=True)
 class TextFragment:
-    """The lines that begin in a range of a file's bytes, or with no `is_piece` the whole file."""
+    """The lines that begin in a range of a file's bytes, or the whole file if `is_piece` is false."""
 
     reader: TextReader
     filesystem: FileSystem

@@ -66,7 +66,10 @@ def list_inputs(settings: Settings) -> list[str]:
 
 
 def truth_names(sampled: Kinds, settings: Settings) -> tuple[tuple[str, str], ...]:
-    """Where the label has true and a prediction 1, or the reverse, the prediction is spelt as the label is."""
+    """Renamings of classes, for a label of true and false with a prediction of 1 and 0, or the reverse.
+
+    The prediction is then spelt as the label is.
+    """
     kinds = [sampled[name] for text in settings.label_inputs() for name in named([text], sampled)]
     if kinds and kinds[0] == {"boolean"} and any(other and other <= {"whole", "number"} for other in kinds):
         return ("1", "true"), ("0", "false")
@@ -74,6 +77,7 @@ def truth_names(sampled: Kinds, settings: Settings) -> tuple[tuple[str, str], ..
 
 
 def _in_sql(kinds: set[str], is_used_as_number: bool) -> str:
+    """The kind to give a column that SQL reads, from the kinds of its cells."""
     if "nested" in kinds:
         return "nested"
     if len(kinds) == 1 and kinds <= {"whole", "boolean", "array", "map"}:
