@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sparkeval import store
 from sparkeval.analysis.reference import mismatch
 from sparkeval.core.fields import run_id_text
-from sparkeval.errors import SettingsError, StoreError
+from sparkeval.errors import SettingsError
 from sparkeval.history import load
 from sparkeval.result import FirstRun, Result
 from sparkeval.settings import Settings

@@ -6,7 +6,7 @@ import dataclasses
 import os
 import uuid
 from collections.abc import Iterator
-from datetime import date, datetime, timezone
+from datetime import datetime, timezone
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path

@@ -1,6 +1,5 @@
 """Summaries over slices: which are weakest, and how a metric varies across them."""
 
-
 import numpy as np
 
 from sparkeval.analysis.metric_table import Block, taken

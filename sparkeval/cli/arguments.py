@@ -83,12 +83,13 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     command.add_argument("--run-id", help="the run (default: the latest)")
     command.add_argument("--report", "--output", metavar="FILE", help="the HTML file to write")
 
-
     command = add_command("history", "List the saved runs, with their verdicts and main metrics.", "TARGET")
     command.add_argument("target", metavar="TARGET", help=_SAVED)
     command.add_argument("--report", metavar="FILE", help="the HTML file to chart them in")
     # Any word but "latest" that follows this flag is the next argument, and not its value.
-    is_bare = [word == "--gate-windows" and after != "latest" for word, after in zip(argv, [*argv[1:], ""], strict=False)]
+    is_bare = [
+        word == "--gate-windows" and after != "latest" for word, after in zip(argv, [*argv[1:], ""], strict=False)
+    ]
     return parser.parse_args([f"{word}=true" if bare else word for word, bare in zip(argv, is_bare, strict=True)])
 
 

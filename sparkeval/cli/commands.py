@@ -49,7 +49,11 @@ def _reference(job: JobConfig) -> Result | FirstRun | None:
         found = find_reference(target, run_id, job.settings)
     elif is_own and wanted == run_id:
         raise SettingsError(f"The reference is {wanted!r}, which is this run. Name an earlier one.")
-    elif is_own and wanted not in run_ids(target, spark=session.get_spark) and isinstance(first := previous_run(target, run_id), FirstRun):
+    elif (
+        is_own
+        and wanted not in run_ids(target, spark=session.get_spark)
+        and isinstance(first := previous_run(target, run_id), FirstRun)
+    ):
         found = first
     else:
         found = history.load(target, wanted)

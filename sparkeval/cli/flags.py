@@ -75,7 +75,10 @@ def add_destination_flags(parser: argparse.ArgumentParser) -> None:
 def _add(group: Any, prefix: str, declared: Sequence[Field[Any]]) -> None:
     for entry in declared:
         path = prefix + entry.name
-        flag = _RENAMED.get(path, (f"--{prefix[:-1]}-" if prefix[:-1] in (*_LISTS, "reference") else "--") + entry.name.replace("_", "-"))
+        flag = _RENAMED.get(
+            path,
+            (f"--{prefix[:-1]}-" if prefix[:-1] in (*_LISTS, "reference") else "--") + entry.name.replace("_", "-"),
+        )
         shape: dict[str, Any] = {"metavar": entry.name.upper()}
         if key := entry.metadata.get("keyed_by"):
             shape = {"nargs": "+", "metavar": f"[{key}=]COLUMN"}

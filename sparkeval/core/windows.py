@@ -18,6 +18,11 @@ _QUARTER = 900
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799
 _CYCLE_DAYS = 146_097
 _ZONE_ADVICE = "Set the window's source_timezone to the zone that those times are in, such as 'UTC'."
+_SERIAL = " *[0-9]{5}([.][0-9]+)? *"
+
+
+def _serial_advice(column: Column) -> str:
+    return f"A spreadsheet saves dates as numbers such as 45123: use date_add(DATE '1899-12-30', int({column.sql}))."
 
 
 class Windows:
@@ -36,7 +41,8 @@ class Windows:
         elif column.kind not in ("date", "timestamp", "local_time"):
             raise SettingsError(
                 f"window must be a date or a timestamp, but {column.name!r} is {field.type_name}. "
-                "Convert it with a SQL expression such as timestamp_seconds(...) or to_date(..., 'yyyyMMdd')."
+                "Convert it with a SQL expression such as timestamp_seconds(...) or to_date(..., 'yyyyMMdd'). "
+                f"{_serial_advice(column)}"
             )
         if column.kind == "date" and window.every == "hour":
             raise SettingsError(f"window is every 'hour', but {column.name!r} holds dates. Use 'day' or longer.")
@@ -82,6 +88,7 @@ class Windows:
         unreadable = f"{name} is not an ISO 8601 date or time"
         self.checks += [
             Check(f.matches(column, " *(NA|NaT|NULL)? *"), 0, 0, self.checks[0].reason),
+            Check(f.matches(column, _SERIAL), 0, 0, f"{name} is a number", _serial_advice(column), "fatal"),
             Check(self._seconds(column), -math.inf, math.inf, unreadable, advice, "fatal"),
         ]
         if self._source_zone is None:

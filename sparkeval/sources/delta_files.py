@@ -13,6 +13,7 @@ from sparkeval.errors import listed
 from sparkeval.sources.arrow_types import is_ml_vector, nearest_spark_type
 from sparkeval.sources.derived import DerivedFragment
 from sparkeval.sources.fragments import FileFragment, StoredFile
+from sparkeval.sources.locations import split_url
 from sparkeval.sources.source import NeedsSpark
 from sparkeval.sources.sql.ranges import Range
 from sparkeval.sources.sql.terms import Term
@@ -37,7 +38,7 @@ class DeltaLayout(NamedTuple):
         reader_version: int,
         reader_features: Iterable[str],
     ) -> DeltaLayout:
-        """Raises NeedsSpark for a table whose files may not hold exactly its rows."""
+        """The layout that the log describes. Raises NeedsSpark if the files may not hold exactly its rows."""
         fields, unknown = json.loads(schema_json)["fields"], set(reader_features) - _KNOWN_FEATURES
         mode = configuration.get("delta.columnMapping.mode", "none").lower()
         # Where Delta made up a name, it stands for one id in every file. A converted table's names may not.
@@ -59,13 +60,13 @@ class DeltaLayout(NamedTuple):
         }
 
     def stored_ranges(self, ranges: Iterable[Range]) -> list[Range]:
-        """Statistics, in the log and in the files, go by the stored names."""
+        """The ranges under the columns' physical names, which statistics in the log and in the files use."""
         return [limits._replace(column=self.stored_names[limits.column]) for limits in ranges]
 
     def fragments(
         self, filesystem: pa.fs.FileSystem, files: Iterable[StoredFile], schema: pa.Schema, ranges: Sequence[Range]
     ) -> list[FileFragment | DerivedFragment]:
-        """The schema, the ranges and the files' partitions have the names that users see."""
+        """A fragment for each file. The arguments and the fragments all use the column names that users see."""
         if self.mapping_mode == "none":
             return [file.fragment(filesystem, schema, ranges, may_lack_columns=True) for file in files]
         names = self.stored_names
@@ -81,6 +82,11 @@ class DeltaLayout(NamedTuple):
             DerivedFragment(file.fragment(filesystem, stored, ranges, may_lack_columns=may_lack), renamed)
             for file in files
         ]
+
+
+def is_outside_table(logged_path: str) -> bool:
+    """Whether the log names a file by an absolute path or URL, as a shallow clone's does."""
+    return logged_path.startswith("/") or bool(split_url(logged_path)[0])
 
 
 def _mapped(

@@ -18,6 +18,8 @@ _PYARROW_SCHEMES = dict.fromkeys(S3_SCHEMES, "s3") | {
 }
 _GCS_RETRY_SECONDS = 3
 LOCAL = "file://"
+# Cut off to compare URLs, as file:/a and file:///a are one file. It means the same to Python and to Java.
+SCHEME_PATTERN = r"^(?:\w+:)?/*"
 
 
 class UnreachableError(SparkevalError):
@@ -81,7 +83,7 @@ def open_filesystem(path: str) -> tuple[pa.fs.FileSystem, str]:
 
 
 def check_readable(filesystem: pa.fs.FileSystem, path: str) -> bytes:
-    """The file's last four bytes. A failure to get them says nothing of what the file holds."""
+    """Returns the file's last four bytes. Raises UnreachableError if it cannot, which does not mean damage."""
     try:
         with filesystem.open_input_file(path) as file:
             file.seek(max(file.size() - 4, 0))
@@ -91,6 +93,7 @@ def check_readable(filesystem: pa.fs.FileSystem, path: str) -> bytes:
 
 
 def _mounted(path: str) -> str:
+    """The local path at which Databricks mounts a path in dbfs."""
     mount, prefix = ("/Volumes", "") if path.startswith("/Volumes/") else ("/dbfs", "/dbfs")
     if not os.path.isdir(mount):
         raise UnreachableError(f"pyarrow cannot open dbfs:{path}: {mount} is not mounted here.")

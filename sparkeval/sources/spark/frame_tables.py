@@ -12,10 +12,9 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from sparkeval.sources.deletion_vectors import DeletionVector
-from sparkeval.sources.delta_files import DeltaLayout
+from sparkeval.sources.delta_files import DeltaLayout, is_outside_table
 from sparkeval.sources.fragments import StoredFile
 from sparkeval.sources.listing import Location, locate
-from sparkeval.sources.locations import split_url
 from sparkeval.sources.source import NeedsSpark
 from sparkeval.sources.spark.catalyst import class_of, internal_value, texts_of
 from sparkeval.sources.spark.frames import STRICT_READING
@@ -36,6 +35,7 @@ _PLAIN_CATALOGS = ("", "builtin", f"{_DELTA}.catalog.DeltaCatalog")
 # These choose the files or the columns, which are taken from Spark. Any other may change the values that it reads.
 _HARMLESS_OPTIONS = {"path", "paths", "basepath", "mergeschema", "versionasof", "timestampasof"}
 _HARMLESS_OPTIONS |= {"pathglobfilter", "recursivefilelookup", "modifiedafter", "modifiedbefore"}
+# With any of these settings, Spark may read other values from a file than pyarrow does.
 _OTHER_READINGS = {
     "spark.sql.caseSensitive": "true",
     "spark.sql.parquet.fieldId.read.enabled": "true",
@@ -72,7 +72,7 @@ def check_plain_reading(relation: Any, table: Any, spark: SparkSession) -> None:
 
 
 def parquet_table(scan: Any, used: pa.Schema, spark: SparkSession) -> ScannedTable:
-    """`scan` is of the physical plan, in which Spark has settled the filters on partitions."""
+    """The files that a scan reads. `scan` is from the physical plan, in which Spark has pruned the partitions."""
     relation = scan.relation()
     if class_of(index := relation.location()) not in _PARQUET_INDEXES:
         raise NeedsSpark("only Spark lists its files")
@@ -96,7 +96,7 @@ def parquet_table(scan: Any, used: pa.Schema, spark: SparkSession) -> ScannedTab
 
 
 def delta_table(relation: Any, used: pa.Schema, spark: Any) -> ScannedTable:
-    """`relation` is of the optimised plan, which alone is pinned to a version."""
+    """The files that a Delta scan reads. `relation` is from the optimised plan, which alone is pinned to a version."""
     if class_of(index := relation.location()) != _DELTA_INDEX:
         raise NeedsSpark("Delta Lake has not listed its files")
     prepared, mapper = index.preparedScan(), getattr(spark._jvm, f"{_DELTA}.util.JsonUtils").mapper()
@@ -117,7 +117,7 @@ def delta_table(relation: Any, used: pa.Schema, spark: Any) -> ScannedTable:
         raise NeedsSpark(f"its table {error}") from None
     if not added:
         raise NeedsSpark("it has no files")
-    if any(file["path"].startswith("/") or split_url(file["path"])[0] for file in added):
+    if any(is_outside_table(file["path"]) for file in added):
         raise NeedsSpark("its table is a shallow clone")
     location, (table,) = _located([index.path().toString()], spark)
     partitions: list[dict[str, Any]] = [{} for _ in added]
@@ -147,7 +147,7 @@ def _located(urls: Sequence[str], spark: SparkSession) -> tuple[Location, list[s
 
 
 def _partition_values(texts: Sequence[str | None], kind: pa.DataType, spark: SparkSession) -> dict[str | None, Any]:
-    """The log holds text, which Delta casts in the session's time zone."""
+    """The value of each partition's text in the log, which Delta casts in the session's time zone."""
     batch = pa.RecordBatch.from_pydict({"text": pa.array(texts, TEXT)})
     try:
         values = evaluate(Coercion(is_utc=False).cast(Term(TEXT, path=("text",)), kind), batch)
