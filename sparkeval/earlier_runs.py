@@ -39,7 +39,8 @@ def previous_run(
     --------
     >>> from sparkeval import Binary, evaluate, previous_run
     >>> reference = previous_run("no/runs/here/yet", before="2027-01-01")
-    >>> result = evaluate({"y": [0, 1], "s": [0.2, 0.7]}, Binary("y", "s"), reference=reference, gates="score_psi < 0.2")
+    >>> table = {"y": [0, 1], "s": [0.2, 0.7]}
+    >>> result = evaluate(table, Binary("y", "s"), reference=reference, gates="score_psi < 0.2")
     >>> result.passed, result.gates["passed"].to_pylist()
     (True, [None])
     """

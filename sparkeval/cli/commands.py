@@ -44,7 +44,8 @@ def _reference(job: JobConfig) -> Result | FirstRun | None:
     if job.reference is None:
         return None
     (target, wanted), output = (job.reference.target, job.reference.run_id), job.destinations.output
-    is_own, run_id = output and canonical_name(output.target) == canonical_name(target), output and output.run_id
+    is_own = output is not None and canonical_name(output.target) == canonical_name(target)
+    run_id = output.run_id if output else None
     if wanted is None:
         found = find_reference(target, run_id, job.settings)
     elif is_own and wanted == run_id:

@@ -6,7 +6,7 @@ from sparkeval.core import expr as f
 from sparkeval.core.bound import BoundTask, named, not_missing
 from sparkeval.core.expr import Column
 from sparkeval.core.plan import Check
-from sparkeval.core.schema import Schema
+from sparkeval.core.schema import Field, Schema
 
 
 def as_list(bound: BoundTask, role: str, column: Column) -> Column:
@@ -24,3 +24,9 @@ def comparable(schema: Schema, columns: Sequence[Column]) -> list[Column]:
     if not any(column.kind.startswith("text") for column in columns):
         return list(columns)
     return [column if column.kind.startswith("text") else schema.derived(column, "text") for column in columns]
+
+
+def find_lists(schema: Schema, role: str, name: str) -> Field:
+    """A column of nothing but nulls, as where no label has arrived, has no type. It is read as text."""
+    field = schema.find(role, name)
+    return field._replace(column=schema.derived(field.column, "text")) if field.type_name in ("null", "void") else field

@@ -34,7 +34,8 @@ class Binned(NamedTuple):
 
     @property
     def has_empty_bin(self) -> Array:
-        return self._total((self.current.likely == 0) != (self.reference.likely == 0)) > 0
+        is_one_sided = (self.current.likely == 0) != (self.reference.likely == 0)
+        return np.asarray(self._total(is_one_sided) > 0)
 
     def psi(self) -> Bounded:
         """The population stability index. A bin that is empty on both sides is no bin."""

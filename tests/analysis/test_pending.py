@@ -83,7 +83,7 @@ def test_one_pending_item_makes_its_query_pending(run):
 
 
 def test_a_pending_row_is_still_checked(run):
-    table = {"y": [1.0, float("nan"), None, 7], "s": [0.5, 0.5, None, 0.5]}
+    table = {"y": [1.0, 0, float("nan"), None, 7], "s": [0.5, 0.5, 0.5, None, 0.5]}
     with pytest.raises(InvalidRowsError) as error:
         run(table, Binary("y", "s"), on_missing_label="pending")
     assert sorted(error.value.counts) == ["label 'y' is not 0/1, -1/+1 or false/true", "score 's' is null or NaN"]

@@ -54,6 +54,16 @@ def test_the_test_is_welchs_with_benjamini_and_yekutielis_adjustment():
     )
 
 
+def test_a_column_that_only_goes_with_the_cause_is_not_reported():
+    random = np.random.default_rng(0)
+    country, device = random.integers(0, 5, (2, 50_000))
+    language = np.where(random.random(50_000) < 0.7, country, random.integers(0, 5, 50_000))
+    loss = random.exponential(1 + 2.0 * (country == 1) + 0.6 * (device == 3))
+    table = {"y": 0 * loss, "p": loss, "country": country, "language": language, "device": device}
+    slices = found(evaluate(table, ERRORS, search=["language", "country", "device"]))
+    assert [entry for entry in slices if "[" not in entry[0]] == [("country", "1"), ("device", "3")]
+
+
 def mixed_table(rows, seed=0):
     """Each task's predictions are bad where the amount is missing, and from 200 to 300 in 2021."""
     random = np.random.default_rng(seed)

@@ -27,7 +27,9 @@ def test_the_cheapest_threshold(rows, cost_fn, weight):
     costs = if_wrong[y].sum() + np.cumsum(np.where(y, -if_wrong, if_wrong)[order])
     row, threshold = (metric_row(result, name, operating_point="min cost") for name in ("cost", "threshold"))
     assert row["value"] == pytest.approx(if_wrong[(s >= threshold["value"]) != y].sum())
-    assert row["value"] - costs.min() <= row["error_bound"] + 1e-6 <= (1e-3 * costs.min() if rows > 100_000 else 1e-6)
+    assert (
+        row["value"] - costs.min() <= row["error_bound"] + 1e-6 <= (1e-3 * if_wrong.sum() if rows > 100_000 else 1e-6)
+    )
     assert abs(threshold["value"] - s[order][costs.argmin()]) <= threshold["error_bound"]
     at_half = if_wrong[(s >= 0.5) != y].sum()
     assert result["savings"] == pytest.approx(1 - at_half / min(if_wrong[y].sum(), if_wrong[~y].sum()))

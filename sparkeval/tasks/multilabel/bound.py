@@ -13,7 +13,7 @@ from sparkeval.core.binning import SLICE_BINS, WHOLE_TABLE_BINS, Binning
 from sparkeval.core.bound import BoundTask, Scanned, finite, has_length, named
 from sparkeval.core.expr import Column, Expr
 from sparkeval.core.fields import label_text
-from sparkeval.core.lists import as_list, comparable
+from sparkeval.core.lists import as_list, comparable, find_lists
 from sparkeval.core.plan import Aggregation, Check, Code
 from sparkeval.core.schema import LISTS, NUMBERS, Field, require
 from sparkeval.core.state import Classes, natural_order
@@ -67,7 +67,9 @@ class BoundMultilabel(BoundTask):
         if isinstance(given, Mapping):
             columns = [require(self.schema, role, given[name], NUMBERS, "0 or 1").column for name in self._names]
             return self._zeros_and_ones(f"a column of {role}", f.stack(map(f.number, columns)))
-        field = require(self.schema, role, given, (*LISTS, "vector", "text"), _WANTED)
+        field = find_lists(self.schema, role, given)
+        if field.column.kind != "text":
+            require(self.schema, role, given, (*LISTS, "vector"), _WANTED)
         column = as_list(self, role, field.column)
         if column.kind != "vector" and not self._holds_indicators(column):
             return column

@@ -13,7 +13,7 @@ from sparkeval.core import queries as q
 from sparkeval.core.binning import Binning
 from sparkeval.core.bound import BoundTask, finite, named, not_missing
 from sparkeval.core.expr import Column, Expr
-from sparkeval.core.lists import as_list
+from sparkeval.core.lists import as_list, find_lists
 from sparkeval.core.plan import Aggregation, Check, Code
 from sparkeval.core.schema import LABELS, LISTS, NUMBERS, Schema, require
 from sparkeval.errors import SettingsError
@@ -67,7 +67,7 @@ class BoundRanking(BoundTask):
         return inputs
 
     def _ids(self, role: str, name: str, other_kinds: tuple[str, ...], wanted: str) -> Column:
-        field = self.schema.find(role, name)
+        field = find_lists(self.schema, role, name)
         if field.column.kind not in (*LISTS, "text", *other_kinds):
             raise SettingsError(
                 f"{role} must be {wanted}, but {name!r} is {field.type_name}. "
