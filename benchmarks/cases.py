@@ -92,6 +92,15 @@ TEN = Work(
     [peers.ten_classes_polars],
     lambda cells: {"log_loss": peers.mean_loss(cells)},
 )
+SEARCH = Work(
+    "binary, search of ten columns",
+    partial(tables.table, tables.searched),
+    Binary("y", "p"),
+    {"search": [*"abcdefghij"]},
+    lambda engine: [peers.search_sql("abcdefgh", "ij")],
+    [],
+    peers.search_answers,
+)
 GUESSES = Work(
     "10 hard classes",
     partial(tables.table, tables.guesses),
@@ -200,6 +209,7 @@ CASES = {
     "files": local_case(FILES, _HALF),
     "shops": local_case(SHOPS, _LARGE),
     "columns": local_case(COLUMNS, _HALF),
+    "search": local_case(SEARCH, _MEDIUM),
     "cluster": _with_clusters(BINARY, _HALF),
     "cluster-slices": _with_clusters(SLICES, _HALF),
     "pandas": local_case(BINARY, _TEN_MILLION, "pandas", _PANDAS),

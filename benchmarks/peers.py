@@ -5,6 +5,7 @@ slices' cells, where sparkeval also makes finer ones for the whole table: both c
 """
 
 from functools import cache
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -106,6 +107,21 @@ def ten_classes_sql(engine):
         f"""SELECT (CAST(floor(ln(s / (1 - s)) * 1024) AS BIGINT) * 10 + c) * 10 + y AS key, count(*), min(s), max(s)
             FROM (SELECT {rows} FROM predictions) GROUP BY 1""",
     ]
+
+
+def search_sql(categories, numbers):
+    """The loss and its square for every column and pair. Numbers are cut on a grid about as fine as ours."""
+    columns = [*categories, *numbers]
+    cut = ", ".join(f"floor(ln({name} + 1e-6) * 4.8)::INT AS {name}" for name in numbers)
+    rows = f"SELECT {', '.join(categories)}, {cut}, -ln(if(y = 1, p, 1 - p)) AS loss FROM predictions"
+    sets = ", ".join(f"({', '.join(names)})" for size in (1, 2) for names in combinations(columns, size))
+    sums = "count(*) AS n, sum(loss) AS loss, sum(loss * loss) AS squares"
+    return [f"SELECT {', '.join(columns)}, {sums} FROM ({rows}) GROUP BY GROUPING SETS ({sets})"]
+
+
+def search_answers(tables):
+    """Every grouping set holds all the rows."""
+    return {"log_loss": tables[0]["loss"].to_numpy().sum() / tables[0]["n"].to_numpy().sum()}
 
 
 @cache

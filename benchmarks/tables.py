@@ -72,6 +72,19 @@ def segmented(random, rows):
     }
 
 
+def searched(random, rows):
+    """Ten columns to search: six of text, two of small whole numbers, and two of doubles."""
+    texts = {"a": 3, "b": 5, "c": 8, "d": 20, "e": 50, "f": 200}
+    return {
+        **_scored(random, rows)[1],
+        **{name: _names(random.integers(0, size, rows), name) for name, size in texts.items()},
+        "g": random.integers(0, 7, rows, np.int32),
+        "h": random.integers(0, 24, rows, np.int32),
+        "i": random.lognormal(3, 1, rows).round(2),
+        "j": random.gamma(6, 7, rows).round(1),
+    }
+
+
 def very_crowded(random, rows):
     return _scored(random, rows)[1] | {"shop": random.integers(0, 249_000, rows, np.int32)}
 

@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 
 from sparkeval import Binary, MergeError, Multiclass, Regression, StoreError, load, merge
 from sparkeval.analysis import task_result
-from sparkeval.tables import WRITTEN
+from sparkeval.tables import OPTIONAL, WRITTEN
 from tests import oracles
 from tests.evaluating import evaluate_locally
 from tests.oracles import assert_matches, matrix_of, predictions
@@ -116,7 +116,7 @@ def test_a_delta_target_in_format_1_opens_whole(delta_sample):
         for (day, device), part in rows.groupby(["day", "device"]):
             found = saved.value("roc_auc", model=model, window=day, slice={"device": device})
             assert found == pytest.approx(oracles.ranking(part.y, part[score], part.w)["roc_auc"])
-    for name in WRITTEN:
+    for name in WRITTEN.keys() - OPTIONAL.keys():
         stored = read_delta(delta_sample / name).filter(pc.field("run_id") == "two models")
         found, stored = saved.to_pandas(name)[stored.column_names], stored.to_pandas()
         if name in ("metrics", "comparison"):
@@ -216,3 +216,17 @@ def test_a_run_of_many_slices_is_written_in_parts(tmp_path, monkeypatch, without
             rows.drop(["run_id"]).to_pandas().sort_values(keys, ignore_index=True) for rows in (found, expected)
         )
         pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-12)
+
+
+def test_format_1_keeps_a_threshold_for_each_slice_and_serves_as_a_reference(tmp_path):
+    target = shutil.copytree(SAMPLES / "target", tmp_path / "target")
+    stored = pq.read_table(target / "metrics").filter((pc.field("run_id") == "binary") & (pc.field("metric") == "f1"))
+    saved = load(target, "binary")
+    merged = merge([saved]).metrics.filter(pc.field("metric") == "f1")
+    assert merged["threshold"].to_pylist() == stored["threshold"].to_pylist()
+    assert len(set(stored.filter(pc.field("operating_point") == "max f1")["threshold"].to_pylist())) > 2
+    rows = pq.read_table(SAMPLES / "rows.parquet")
+    for earlier in (saved, load(target, "regression")):
+        again = evaluate_locally(rows, earlier.settings.task, weight=earlier.settings.weight, reference=earlier)
+        for row in again.metrics.filter(pc.field("metric") == "score_ks").to_pylist():
+            assert row["value"] <= row["error_bound"] + 1e-9 < 0.1

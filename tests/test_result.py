@@ -15,7 +15,8 @@ RULES = ["max f1", "max mcc", "precision >= 0.9", "recall >= 0.8", "fpr <= 0.01"
 @pytest.mark.parametrize("rows", [5000, 150_000])
 def test_operating_points_and_curves_reproduce_their_counts(rows):
     table = predictions(rows)
-    result = evaluate_locally(table, Binary("y", "s", operating_points=RULES), weight="w", slices="country")
+    task = Binary("y", "s", operating_points=RULES, operating_points_by_slice=True)
+    result = evaluate_locally(table, task, weight="w", slices="country")
     for name, kept in ((None, table["y"] >= 0), ("DE", table["country"] == "DE")):
         y, s, w = (table[column][kept] for column in "ysw")
         fpr, tpr, thresholds = sk.roc_curve(y, s, sample_weight=w, drop_intermediate=False)

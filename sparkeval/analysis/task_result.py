@@ -83,6 +83,10 @@ class TaskResult:
         # Tables that stand as they were saved, whatever this release would make of the state.
         self.saved_tables: Mapping[str, pa.Table] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Made anew, as the catalogue's metrics hold functions that do not pickle."""
+        return TaskResult, (self.name, self.measurer, self.settings, self._earlier), {"saved_tables": self.saved_tables}
+
     def table(self, name: str, *, whole_table_only: bool = False) -> pa.Table:
         if (name, whole_table_only) not in self._tables:
             if name == "problem_slices":

@@ -56,7 +56,7 @@ class Binned(NamedTuple):
         """Jensen and Shannon's, in base 2."""
 
         def term(p: Array, q: Array) -> Array:
-            return np.asarray(special.rel_entr(p, (p + q) / 2) + special.rel_entr(q, (p + q) / 2)) / (2 * np.log(2))
+            return np.asarray((special.rel_entr(p, (p + q) / 2) + special.rel_entr(q, (p + q) / 2)) / np.log(4))
 
         sums = map(self._total, _divergence(term, self.current, self.reference))
         return Bounded(*(np.sqrt(np.clip(total, 0, 1)) for total in sums))

@@ -79,4 +79,5 @@ def p_of_higher_loss(own: Losses, rest: Losses) -> Array:
         )
         error, of_clusters = jackknife(shifts, buckets)
         variance, degrees = np.maximum(variance, error**2), np.minimum(degrees, of_clusters)
-    return np.nan_to_num(special.stdtr(np.clip(degrees, 1, 1e12), (rest.loss - own.loss) / np.sqrt(variance)), nan=1)
+    p_value: Array = special.stdtr(np.clip(degrees, 1, 1e12), (rest.loss - own.loss) / np.sqrt(variance))
+    return np.where(np.isnan(p_value), 1, p_value)

@@ -97,7 +97,7 @@ def _contents(attempt: Attempt, tables: Tables) -> Tables:
 
 def _rebuild(backend: Backend, run_id: str, derive: Derive) -> tuple[Attempt, Tables]:
     attempt = newest_attempt(backend, run_id)
-    for name in OPTIONAL:
+    for name in SCHEMAS:
         retrying(backend.create, name)
     return attempt, _contents(attempt, derive(attempt.record))
 

@@ -27,10 +27,10 @@ def scans(command, monkeypatch):
     """The data of each scan so far. Starting Spark fails the test."""
     seen, real_run = [], evaluation.run
 
-    def run(data, settings):
+    def run(data, settings, reference):
         seen.append(data)
         with no_spark():
-            return real_run(csv.read_csv(data), settings)
+            return real_run(csv.read_csv(data), settings, reference=reference)
 
     monkeypatch.setattr(evaluation, "run", run)
     monkeypatch.setattr(session, "_start_local", lambda: pytest.fail("Spark was started"))
@@ -95,7 +95,7 @@ def test_invalid_rows_exit_2_and_write_nothing(command):
 
 
 def test_a_bug_exits_1_with_its_trace(command, monkeypatch):
-    monkeypatch.setattr(evaluation, "run", lambda *_: 1 / 0)
+    monkeypatch.setattr(evaluation, "run", lambda *_, **__: 1 / 0)
     outcome = command(*BINARY)
     assert outcome.code == 1
     assert "ZeroDivisionError" in outcome.err

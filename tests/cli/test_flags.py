@@ -5,11 +5,11 @@ import pytest
 
 from sparkeval import Binary, Multiclass, Regression
 from sparkeval.cli.arguments import job_of, parse
-from sparkeval.cli.job import Destinations, Output
+from sparkeval.cli.job import Destinations, Output, SavedRun
 from sparkeval.core.fields import column, setting, switch
 from sparkeval.core.task import TASKS
 from sparkeval.errors import SettingsError
-from sparkeval.settings import Gate, Settings, TimeWindow
+from sparkeval.settings import Fairness, Gate, Settings, TimeWindow
 
 
 def job(line):
@@ -79,10 +79,10 @@ def test_a_new_setting_is_a_flag_and_a_key_of_the_job_file(monkeypatch, tmp_path
 def test_help_explains_every_declared_setting(command, kind):
     outcome = command(kind, "--help")
     shown = "".join(outcome.out.split())
-    declared = [entry for owner in (TASKS[kind], Settings, TimeWindow, Gate, Output) for entry in fields(owner)]
+    declared = [entry for owner in (TASKS[kind], Settings, TimeWindow, Gate, Fairness, Output, SavedRun) for entry in fields(owner)]
     missing = [entry.name for entry in declared if "".join(entry.metadata["meaning"].split()) not in shown]
     assert outcome.code == 0
-    assert missing == ["task", "window", "gates"]  # each of these is its own group of flags
+    assert missing == ["task", "window", "fairness", "gates"]  # each of these is its own group of flags
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def scored(shape, rows, seed):
 )
 def test_a_bound_always_holds_the_exact_value(shape, seed, weight, parts, tolerance):
     table, score_type = scored(shape, 4000, seed)
-    task = Binary("y", "s", score_type=score_type, tolerance=tolerance)
+    task = Binary("y", "s", score_type=score_type, tolerance=tolerance, operating_points_by_slice=seed % 2 == 0)
     result = evaluate_locally(table, task, weight=weight, slices="g", parts=parts, size_is_known=False, max_passes=1)
     weights = table["w"] if weight else np.ones(4000)
     for name, kept in ((None, table["g"] >= 0), ("0", table["g"] == 0)):
@@ -59,6 +59,9 @@ def test_a_bound_always_holds_the_exact_value(shape, seed, weight, parts, tolera
         assert_matches(result, oracles.ranking(y, s, w), is_exact=False, slice_value=name)
         precision, recall, _ = sk.precision_recall_curve(y, s, sample_weight=w)
         best = {"f1": np.max(2 * precision * recall / (precision + recall + 1e-300))}
+        if name and not task.operating_points_by_slice:
+            called = s >= result.value("threshold", operating_point="max f1")
+            best = {"f1": sk.f1_score(y, called, sample_weight=w), "tp": w[called & (y == 1)].sum()}
         assert_matches(result, best, is_exact=False, slice_value=name, operating_point="max f1")
 
 

@@ -10,7 +10,7 @@ from sparkeval.store import targets
 from sparkeval.store.backend import SCHEMAS
 from tests.store.sites import local_site, read_delta
 from tests.store.test_spark import out_of_reach
-from tests.store.upgrading import (
+from tests.store.upgrading import (SAMPLE_TABLES, 
     assert_history_shows_both,
     assert_takes_a_new_run,
     put_sample_in_catalog,
@@ -23,7 +23,8 @@ from tests.test_history import SAMPLES
 def test_a_folder_of_parquet(tmp_path, without_spark):
     target = shutil.copytree(SAMPLES / "target", tmp_path / "target")
     assert_takes_a_new_run(target, lambda: pq.read_table(target / "metrics").to_pylist())
-    for name, schema in SCHEMAS.items():
+    for name in SAMPLE_TABLES:
+        schema = SCHEMAS[name]
         assert all(pq.read_schema(file) == schema for file in (target / name).glob("*.parquet"))
 
 
@@ -39,7 +40,7 @@ def test_the_next_save_finishes_an_upgrade_that_was_killed_and_leaves_a_damaged_
 
 def test_a_folder_of_delta(tmp_path, without_spark):
     deltalake = pytest.importorskip("deltalake")
-    for name in SCHEMAS:
+    for name in SAMPLE_TABLES:
         deltalake.write_deltalake(tmp_path / name, sample_rows(name))
     assert_takes_a_new_run(tmp_path, lambda: read_delta(tmp_path / "metrics").to_pylist())
 
@@ -52,7 +53,7 @@ def test_a_catalog_of_parquet(spark, few_tables):
 
 def test_a_folder_that_only_spark_can_open(spark, tmp_path, monkeypatch, few_tables):
     monkeypatch.setattr(targets, "open_filesystem", out_of_reach)
-    for name in SCHEMAS:
+    for name in SAMPLE_TABLES:
         sample_frame(spark, name, is_partitioned=True).write.parquet(str(tmp_path / name), partitionBy="run_key")
     assert_takes_a_new_run(tmp_path, lambda: spark.read.parquet(str(tmp_path / "metrics"), mergeSchema=True).collect())
     assert_history_shows_both(spark, lambda name: f"parquet.`{tmp_path / name}`")

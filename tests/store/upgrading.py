@@ -15,6 +15,8 @@ from tests.evaluating import evaluate_in_memory
 from tests.oracles import predictions
 from tests.test_history import SAMPLES
 
+SAMPLE_TABLES = [name for name in SCHEMAS if (SAMPLES / "target" / name).exists()]
+
 
 def sample_rows(name):
     """Without a column from the middle of some tables, as if that were new as well."""
@@ -32,7 +34,7 @@ def sample_frame(spark, name, *, is_partitioned):
 
 
 def put_sample_in_catalog(spark, base, format):
-    for name in SCHEMAS:
+    for name in SAMPLE_TABLES:
         writer = sample_frame(spark, name, is_partitioned=format == "parquet").write.format(format)
         writer.partitionBy(*["run_key"] * (format == "parquet")).saveAsTable(f"{base}_{name}")
 
