@@ -52,8 +52,8 @@ def _is_loose(chosen: Chosen, tolerance: float, is_in_use: bool) -> Array:
         allowed, cells = np.full(len(is_loose), tolerance), PROPORTIONS[name][1]
         if not is_in_use:
             rows = np.nan_to_num(effective_rows(chosen.counts.of(cells), chosen.squares.of(cells)))
-            # The largest standard error that a share of so many rows can have.
-            allowed = np.maximum(_DEFAULT_RULE_ALLOWANCE * tolerance, 0.5 / np.sqrt(rows))
+            # The farthest that the 95% interval of a share of so many rows reaches.
+            allowed = np.maximum(_DEFAULT_RULE_ALLOWANCE * tolerance, 1 / np.sqrt(rows))
         bound = np.minimum(chosen.bounded(name, confusion.estimate(name)).error_bound, 1)
         is_loose |= bound > allowed
     return is_loose
