@@ -14,6 +14,7 @@ from sparkeval.engines.choosing import Scanner, explained
 from sparkeval.engines.schema import SourceSchema
 from sparkeval.errors import DataError, SettingsError, SparkevalError
 from sparkeval.passes import bind_tasks, read_until_sure
+from sparkeval.report import progress
 from sparkeval.result import Result
 from sparkeval.settings import Gate, Settings, TimeWindow
 from sparkeval.sources.resolve import open_source
@@ -103,7 +104,8 @@ def evaluate(
             "evaluate takes a table and a task, not labels and predictions. "
             "Call it like evaluate({'y': y, 'p': p}, Binary('y', 'p')), or with Multiclass or Regression."
         )
-    return run(data, Settings.from_mapping(given | misspelt), spark)
+    with progress.in_ipython():
+        return run(data, Settings.from_mapping(given | misspelt), spark)
 
 
 @quiet_query_logs()

@@ -5,11 +5,11 @@ import os
 import signal
 import sys
 import threading
-import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import AbstractContextManager, contextmanager, redirect_stderr
 from typing import NoReturn
 
+from sparkeval.report.progress import on_terminal
 from sparkeval.spark import console, session
 
 INTERRUPTED = 130
@@ -68,24 +68,5 @@ def quiet_interrupt() -> Iterator[None]:
             raise SystemExit(INTERRUPTED)
 
 
-@contextmanager
-def progress() -> Iterator[None]:
-    """One line on a terminal, rewritten as the work goes on and wiped when it ends."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    started, finished = time.monotonic(), threading.Event()
-
-    def show() -> None:
-        while not finished.wait(0.5):
-            line = f"Evaluating, {time.monotonic() - started:.0f} s{console.tasks_done()}"
-            print(f"\r\033[K{line}", end="", file=sys.stderr, flush=True)
-
-    painter = threading.Thread(target=show, daemon=True)
-    painter.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        painter.join()
-        print("\r\033[K", end="", file=sys.stderr, flush=True)
+def progress() -> AbstractContextManager[None]:
+    return on_terminal()

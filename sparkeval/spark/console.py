@@ -1,4 +1,4 @@
-"""What the command shows by way of Spark's JVM."""
+"""What is shown to the user by way of Spark's JVM."""
 
 import io
 from contextlib import suppress
