@@ -20,8 +20,14 @@ def _columns(columns: object) -> str:
     return "" if columns is None else shown(columns)
 
 
-def subject(view: View) -> str:
-    return f"{counted(view.result.measurer.counts['rows'], 'row')} from {shown(view.run.info['source'], 160)}"
+def title(views: list[View]) -> str:
+    return views[0].title if len(views) == 1 else f"Evaluation of {len(views)} tasks"
+
+
+def subject(views: list[View]) -> str:
+    """Tasks with their own filters have different numbers of rows."""
+    rows = {view.result.measurer.counts["rows"] for view in views}
+    return f"{'up to ' * (len(rows) > 1)}{counted(max(rows), 'row')} from {shown(views[0].run.info['source'], 160)}"
 
 
 def inputs(view: View) -> dict[str, str]:

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from html import escape
 
 from sparkeval.report.tables.display import Cell, DisplayTable, Figure
+from sparkeval.report.wording import in_full
 
 _FEWEST_TO_FILTER = 16
+_MAX_UNWRAPPED = 20
 
 
 class Html(str):
@@ -28,13 +30,18 @@ def note(text: str) -> str:
     return tag("p.note", text) if text else ""
 
 
+def jump(text: str, target: str) -> Html:
+    """Scrolls to the element with that id. In a notebook's frame, a link to "#id" would load the notebook."""
+    return tag("button.jump", text, type="button", data_to=target)
+
+
 def definitions(name: str, facts: dict[str, str]) -> Html:
     return tag(name, (tag("div", tag("dt", term), tag("dd", text)) for term, text in facts.items()))
 
 
 def _cell(cell: Cell) -> Html:
     if not isinstance(cell, Figure):
-        return tag("td", cell)
+        return tag("td.long" if len(in_full(cell)) > _MAX_UNWRAPPED else "td", in_full(cell))
     interval = tag("small", cell.interval) if cell.interval else ""
     return tag("td.n", cell.text, interval, data_v=cell.value, title=cell.hint or None)
 
@@ -54,4 +61,5 @@ def table_card(table: DisplayTable) -> str:
         tag("div.top", tag("h3", table.title), search if len(table.rows) >= _FEWEST_TO_FILTER else ""),
         note(table.note),
         tag("div.scroll", tag("table", tag("thead", tag("tr", head)), tag("tbody", body)), tabindex=0),
+        tag("p.matches", role="status"),
     )

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import html
 import json
 from collections.abc import Sequence
 from functools import cache
@@ -12,38 +13,47 @@ from sparkeval.errors import SetupError
 from sparkeval.report import facts
 from sparkeval.report.charts.chart import Chart
 from sparkeval.report.figures import charts, require_plotly
-from sparkeval.report.markup import Html, definitions, note, table_card, tag
-from sparkeval.report.overview import overview
+from sparkeval.report.markup import Html, definitions, jump, note, table_card, tag
+from sparkeval.report.overview import anchor, overview, verdict
 from sparkeval.report.summary import summary
-from sparkeval.report.tables import gates, models, overall, slices
+from sparkeval.report.tables import gates, models, overall, slices, windows
 from sparkeval.report.tables.display import DisplayTable
 from sparkeval.report.view import View
 from sparkeval.report.wording import sentences, shown
 
 # The browser itself then refuses any request that the page might make.
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
+# Databricks refuses a cell's output of over 10 MB. Only long tables of long names come near that.
+_MAX_NOTEBOOK_BYTES = 8_000_000
+# The summary is hidden, and the box has a height, only where the frame is there.
+_NOTEBOOK_STYLE = Html(
+    ".sparkeval-report:has(>iframe){height:820px;resize:vertical;overflow:hidden;padding-bottom:12px}"
+    ".sparkeval-report:has(>iframe)>iframe{height:100%!important}"
+    ".sparkeval-report>iframe~pre{display:none}"
+)
+
+Sections = dict[str, list[Chart | DisplayTable]]
 
 
-def page(result: RunResult) -> str:
+def page(result: RunResult, most_rows: int = View.most_rows) -> str:
     require_plotly()
-    views = [View(result, part) for part in result.parts.values()]
-    sections = {title: parts for view in views if view.has_rows for title, parts in _sections(view).items() if parts}
-    drawn = [part for parts in sections.values() for part in parts if isinstance(part, Chart)]
+    views = [View(result, part, most_rows) for part in result.parts.values()]
+    sections = [_sections(view) if view.has_rows else {} for view in views]
+    drawn = [part for of_task in sections for parts in of_task.values() for part in parts if isinstance(part, Chart)]
     specs = json.dumps([{"data": chart.data, "layout": chart.layout} for chart in drawn], separators=(",", ":"))
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
-        tag("title", f"{'; '.join(view.title for view in views)}: {shown(result.run_id or result.info['source'])}"),
+        tag("title", f"{facts.title(views)}: {shown(result.run_id or result.info['source'])}"),
         tag("style", _asset("report.css")),
     )
     main = tag(
         "main",
-        (overview(view) for view in views),
-        tag("nav", (tag("button", title, type="button") for title in sections)),
+        tag("header", tag("h1", facts.title(views)), tag("p.subject", facts.subject(views)), verdict(views), id="top"),
         tag("noscript", note("The charts need JavaScript.")),
-        (tag("section", tag("h2", title), _cards(parts)) for title, parts in sections.items()),
+        map(_task, views, sections),
         tag("footer", definitions("dl.inputs", facts.method(views[0]))),
     )
     scripts = [
@@ -55,9 +65,14 @@ def page(result: RunResult) -> str:
 
 
 def notebook_view(result: RunResult) -> str:
-    """The page in a sandboxed frame, so that neither its styles nor its scripts reach the notebook."""
+    """The page in a sandboxed frame, so that neither its styles nor its scripts reach the notebook.
+
+    Jupyter removes frames and styles from a notebook that it does not trust, which leaves the summary.
+    """
     try:
         document = page(result)
+        if len(html.escape(document).encode()) > _MAX_NOTEBOOK_BYTES:
+            document = page(result, most_rows=100)
     except SetupError as error:
         return str(tag("pre", f"{summary(result)}\n\n{error}"))
     frame = tag(
@@ -65,30 +80,44 @@ def notebook_view(result: RunResult) -> str:
         srcdoc=document,
         sandbox="allow-scripts allow-downloads",
         title="sparkeval report",
-        style="width:100%;height:100%;border:0",
+        style="width:100%;height:820px;border:0",
     )
-    return str(tag("div", frame, style="height:820px;resize:vertical;overflow:hidden;padding-bottom:12px"))
+    return str(tag("div.sparkeval-report", tag("style", _NOTEBOOK_STYLE), frame, tag("pre", summary(result))))
 
 
-def _sections(view: View) -> dict[str, list[Chart | DisplayTable]]:
+def _sections(view: View) -> Sections:
+    """Each holds tables, and charts by name. Those with nothing to show are left out."""
     sections: dict[str, Sequence[str | DisplayTable]] = {
-        **view.result.task.sections(view),
-        "Models": [
-            models.differences(view, with_tests=True),
-            "comparison",
-            models.differences_by_slice(view),
-        ],
-        "Slices": ["slices", slices.every_slice(view)],
-        "Time": ["windows"],
         "Gates": [gates.failures(view)],
+        "Models": [models.differences(view, with_tests=True), "comparison", models.differences_by_slice(view)],
+        **view.result.task.sections(view),
+        "Slices": ["slices", slices.every_slice(view)],
+        "Time": ["windows", windows.every_window(view)],
         "All metrics": [overall.all_metrics(view)],
     }
 
     def shown_as(part: str | DisplayTable) -> Sequence[Chart | DisplayTable]:
         return charts(view, part) if isinstance(part, str) else [part] if part.rows else []
 
-    prefix = "" if view.result.name is None else f"{shown(view.result.name)}: "
-    return {prefix + title: [card for part in parts for card in shown_as(part)] for title, parts in sections.items()}
+    cards = {title: [card for part in parts for card in shown_as(part)] for title, parts in sections.items()}
+    return {title: found for title, found in cards.items() if found}
+
+
+def _task(view: View, sections: Sections) -> Html:
+    is_one_of_several = len(view.run.parts) > 1
+    return tag(
+        "article",
+        [tag("h2.title", view.title), tag("p.subject", facts.subject([view]))] if is_one_of_several else "",
+        overview(view),
+        tag(
+            "nav",
+            jump("Top", "top"),
+            jump(f"{shown(view.result.name, 24)}:", anchor(view)) if is_one_of_several else "",
+            (jump(title, anchor(view, title)) for title in sections),
+        ),
+        (tag("section", tag("h2", title), _cards(parts), id=anchor(view, title)) for title, parts in sections.items()),
+        id=anchor(view),
+    )
 
 
 def _cards(parts: list[Chart | DisplayTable]) -> Html:

@@ -49,20 +49,40 @@ function makeSortable(table) {
 }
 
 function makeFilter(input) {
+  const card = input.closest(".card");
   input.addEventListener("input", () => {
-    const wanted = input.value.toLowerCase();
-    for (const row of input.closest(".card").querySelectorAll("tbody tr")) {
+    const wanted = input.value.trim().toLowerCase();
+    const rows = [...card.querySelectorAll("tbody tr")];
+    for (const row of rows) {
       const names = [...row.querySelectorAll("td:not(.n)")];
       row.hidden = !names.some((cell) => cell.textContent.toLowerCase().includes(wanted));
     }
+    const matches = rows.filter((row) => !row.hidden).length;
+    const message = matches ? `Showing ${matches} of ${rows.length} rows.` : `No row here matches "${input.value}".`;
+    card.querySelector(".matches").textContent = wanted ? message : "";
   });
+}
+
+// In a notebook's frame, scrollIntoView would move the notebook too.
+function makeJump(button) {
+  button.addEventListener("click", () => {
+    const target = document.getElementById(button.dataset.to);
+    const covered = target.matches("section") ? target.parentNode.querySelector("nav").offsetHeight : 0;
+    scrollTo(0, target.offsetTop - covered);
+  });
+}
+
+// A chart keeps the width that it was drawn at, so the page takes the paper's width first and redraws them.
+function fitCharts(toPaper) {
+  document.body.classList.toggle("paper", toPaper);
+  for (const chart of document.querySelectorAll(".js-plotly-plot")) {
+    Plotly.relayout(chart, { width: toPaper ? chart.clientWidth : null, height: chart.clientHeight });
+  }
 }
 
 document.querySelectorAll("table").forEach(makeSortable);
 document.querySelectorAll("input").forEach(makeFilter);
-// Not links: in a notebook's frame, a link to "#name" would load the notebook, and scrollIntoView would move it.
-document.querySelectorAll("nav button").forEach((button, place) => {
-  const section = document.querySelectorAll("section")[place];
-  button.addEventListener("click", () => scrollTo(0, section.offsetTop - button.parentNode.offsetHeight));
-});
+document.querySelectorAll(".jump").forEach(makeJump);
+addEventListener("beforeprint", () => fitCharts(true));
+addEventListener("afterprint", () => fitCharts(false));
 drawCharts();

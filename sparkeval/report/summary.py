@@ -5,37 +5,53 @@ import unicodedata
 
 from sparkeval.analysis.run_result import RunResult
 from sparkeval.report import facts
+from sparkeval.report.answers import answers
 from sparkeval.report.tables import gates, models, overall, slices
 from sparkeval.report.tables.display import Cell, DisplayTable, Figure
 from sparkeval.report.view import View
+from sparkeval.report.wording import Shortened, in_full, labels
 
 _WIDTH = 100
 
 
 def summary(result: RunResult) -> str:
-    blocks = []
-    for part in result.parts.values():
-        view = View(result, part, most_rows=20, most_models=3, has_titles=False)
-        blocks += [_opening(view), _gates(view), _dropped(view)]
-        if view.has_rows:
-            blocks += [table_lines(overall.headlines(view)), *part.task.summary(view)]
-            blocks += [table_lines(models.differences(view, with_tests=False)), table_lines(slices.weakest(view, 5))]
+    views = [View(result, part, most_rows=20, most_models=3, has_titles=False) for part in result.parts.values()]
+    if len(views) == 1:
+        blocks = [_opening(views[0]), _answers(views[0]), *_details(views[0])]
+    else:
+        blocks = [
+            [line for line in (f"{facts.title(views)}: {facts.subject(views)}", gates.run_verdict(views)) if line]
+        ]
+        blocks += [[view.title, *_answers(view, indent="  ")] for view in views]
+        for view in views:
+            blocks += [["-" * _WIDTH, *_opening(view)], *_details(view)]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def wrapped(text: str) -> list[str]:
+def _details(view: View) -> list[list[str]]:
+    blocks = [_gates(view), _dropped(view)]
+    if view.has_rows:
+        blocks += [
+            table_lines(overall.headlines(view)),
+            table_lines(models.differences(view, with_tests=False)),
+            *view.result.task.summary(view),
+            table_lines(slices.weakest(view, 5)),
+        ]
+    return blocks
+
+
+def wrapped(text: str, first: str = "  ", later: str = "  ") -> list[str]:
     return textwrap.wrap(
-        text,
-        _WIDTH,
-        initial_indent="  ",
-        subsequent_indent="  ",
-        break_long_words=False,
-        break_on_hyphens=False,
+        text, _WIDTH, initial_indent=first, subsequent_indent=later, break_long_words=False, break_on_hyphens=False
     )
 
 
+def _answers(view: View, indent: str = "") -> list[str]:
+    return [line for sentence in answers(view) for line in wrapped(sentence, indent, indent + "  ")]
+
+
 def _opening(view: View) -> list[str]:
-    lines = [f"{view.title}: {facts.subject(view)}", ""]
+    lines = [f"{view.title}: {facts.subject([view])}", ""]
     for name, text in facts.inputs(view).items():
         fact = f"  {name}: {text}"
         if lines[-1] and len(lines[-1] + fact) >= _WIDTH:
@@ -48,11 +64,13 @@ def _gates(view: View) -> list[str]:
     outcomes = gates.outcomes(view)
     lines = [gates.verdict(outcomes)] if outcomes else []
     for outcome in outcomes:
-        opening = f"  {'pass' if outcome.passed else 'FAIL'}  {outcome.rule}"
+        mark = {True: "pass", False: "FAIL", None: "n/a "}[outcome.passed]
         if outcome.tally:
-            lines += [f"{opening}: {outcome.tally}", *(f"          {line}" for line in outcome.lines)]
+            more = [f"and {outcome.more:,} more in result.gates"] if outcome.more else []
+            lines.append(f"  {mark}  {outcome.rule}: {outcome.tally}")
+            lines += [f"          {line}" for line in outcome.lines + more]
         else:
-            lines.append(f"{opening}: {outcome.lines[0]}")
+            lines.append(f"  {mark}  {outcome.rule}: {outcome.lines[0]}")
     return lines
 
 
@@ -67,7 +85,7 @@ def table_lines(table: DisplayTable, *, intervals: bool = True) -> list[str]:
     columns, to_the_right = [], []
     for heading in table.headings:
         cells = [row.get(heading, "") for row in table.rows]
-        columns.append([heading.strip(), *(_text(cell) for cell in cells)])
+        columns.append([heading.strip(), *_texts(cells)])
         to_the_right.append(table.is_numeric(heading))
         spans = [cell.interval if isinstance(cell, Figure) else "" for cell in cells]
         if intervals and any(spans):
@@ -77,8 +95,12 @@ def table_lines(table: DisplayTable, *, intervals: bool = True) -> list[str]:
     return [table.title, *aligned(rows, to_the_right), *wrapped(table.note)]
 
 
-def _text(cell: Cell) -> str:
-    return cell.text if isinstance(cell, Figure) else cell
+def _texts(cells: list[Cell]) -> list[str]:
+    """A column's cells, in which names that were cut still differ from each other."""
+    texts = [cell.text if isinstance(cell, Figure) else cell for cell in cells]
+    cut = [text for text in texts if isinstance(text, Shortened)]
+    apart = iter(labels([in_full(text) for text in cut], max(map(len, cut), default=0)))
+    return [next(apart) if isinstance(text, Shortened) else text for text in texts]
 
 
 def _width(text: str) -> int:

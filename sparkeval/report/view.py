@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from sparkeval.analysis.run_result import RunResult
 from sparkeval.analysis.task_result import TaskResult
 from sparkeval.core.metric import Metric
-from sparkeval.report.wording import shown
+from sparkeval.report.wording import LONGEST, exact, labels, shown
 
 Row = dict[str, Any]
 Model = str | None
@@ -49,7 +49,7 @@ class Decision(NamedTuple):
     def words(self) -> str:
         if self.operating_point:
             return f"at {shown(self.operating_point)}"
-        return "" if self.threshold is None else f"at threshold {self.threshold:.15g}"
+        return "" if self.threshold is None else f"at threshold {exact(self.threshold)}"
 
     def rows(self, table: pa.Table) -> pa.Table:
         if self.operating_point:
@@ -69,12 +69,19 @@ class View:
     has_titles: bool = True
     only_model: Model = None
     _whole: dict[str, pa.Table] = field(default_factory=dict)
+    _model_names: dict[int, dict[Model, str]] = field(default_factory=dict)
 
     def metric(self, name: str) -> Metric:
         return self.result.task.catalogue[name]
 
     def metric_name(self, name: str) -> str:
         return self.metric(name).title if self.has_titles else name
+
+    def good_side(self, name: str) -> str:
+        metric = self.metric(name)
+        if metric.ideal is not None:
+            return f"{metric.ideal:g} is best"
+        return {1: "higher is better", -1: "lower is better", 0: ""}[metric.sign]
 
     @property
     def title(self) -> str:
@@ -105,7 +112,10 @@ class View:
         return len(self.all_models) > 1
 
     def model_name(self, model: Model, most: int = 40) -> str:
-        return "(null)" if model is None else shown(model, most)
+        if most not in self._model_names:
+            names = [name for name in self.all_models if name is not None]
+            self._model_names[most] = dict(zip(names, labels(names, most), strict=True))
+        return "(null)" if model is None else self._model_names[most].get(model) or shown(model, most)
 
     @property
     def unit(self) -> str:
@@ -118,13 +128,16 @@ class View:
     @cached_property
     def decisions(self) -> list[Decision]:
         """The first is the one that headlines and the confusion matrix show."""
-        return [Decision(*decision) for decision in self.result.task.decisions]
+        task = self.result.task
+        return [Decision(*each) for each in sorted(task.decisions, key=lambda each: each != task.leading_decision)]
 
     def leading(self, table: pa.Table) -> pa.Table:
         """One row for each group and metric: not those of single classes, nor of later decisions."""
         table = having(table, class_name=None)
-        decisions = dict.fromkeys([Decision(), *self.decisions[:1]])
-        return pa.concat_tables([decision.rows(table) for decision in decisions])
+        others = [name for name, metric in self.result.task.catalogue.items() if metric.level != "decision"]
+        is_other = pc.is_in(table["metric"], pa.array(others, pa.string()))
+        at_decision = (decision.rows(table.filter(pc.invert(is_other))) for decision in self.decisions[:1])
+        return pa.concat_tables([table.filter(is_other), *at_decision])
 
     @cached_property
     def overall(self) -> dict[tuple[Any, ...], Row]:
@@ -133,8 +146,20 @@ class View:
 
     @cached_property
     def headlines(self) -> list[str]:
+        """The metrics that the task leads with, then any others that gates test."""
+        return self._present([*self.result.task.headlines, *self._gated])
+
+    def main_metrics(self, most: int) -> list[str]:
+        """Where there is room for only a few: the first headline, then those that gates test."""
+        return self._present([*self.headlines[:1], *self._gated, *self.headlines])[:most]
+
+    @property
+    def _gated(self) -> list[str]:
+        return [gate.condition.metric for gate in self.result.settings.gates]
+
+    def _present(self, metrics: list[str]) -> list[str]:
         present = {metric for _, metric in self.overall}
-        return [metric for metric in self.result.task.headlines if metric in present]
+        return [metric for metric in dict.fromkeys(metrics) if metric in present]
 
     def metric_label(self, row: Row) -> str:
         return f"{self.metric_name(row['metric'])} {Decision.of(row).words}".strip()
@@ -144,14 +169,13 @@ class View:
         """The slices that can be ranked, the weakest first."""
         return self.result.weakest_slices()
 
-    def slice_name(self, row: Row, most: int = 40) -> str:
+    def slice_name(self, row: Row) -> str:
         key, value = row["slice_key"], row["slice_value"]
         is_cross = (key,) not in self.result.settings.slices
         pairs = zip(json.loads(key), json.loads(value), strict=True) if is_cross else [(key, value)]
-        name = ", ".join(
-            shown(column, most) + (" is null" if text is None else f" = {shown(text, most)}") for column, text in pairs
+        return ", ".join(
+            shown(column) + (" is null" if text is None else f" = {shown(text, LONGEST)}") for column, text in pairs
         )
-        return shown(name, 100)
 
     def local_time(self, instant: datetime) -> datetime:
         window = self.result.settings.window

@@ -1,11 +1,37 @@
 """Numbers and users' text, as a reader sees them."""
 
 import math
+from collections.abc import Sequence
 
 from sparkeval.errors import printable
 
 UNDEFINED = "n/a"
 _MAX_DIGITS = 12
+# Even a table cuts a text that is longer than this, so that a column of documents cannot bloat the page.
+LONGEST = 400
+
+
+class Shortened(str):
+    """A text that was cut to fit. Where there is room, as in the page's tables, `full` is shown instead."""
+
+    full: str
+
+    @classmethod
+    def of(cls, full: str, short: str) -> str:
+        if short == full:
+            return full
+        text = cls(short)
+        text.full = _without_middle(full, LONGEST)
+        return text
+
+
+def in_full(text: str) -> str:
+    return text.full if isinstance(text, Shortened) else text
+
+
+def _without_middle(line: str, most: int) -> str:
+    tail = (most - 3) // 2
+    return line if len(line) <= most else f"{line[: most - 3 - tail]}...{line[-tail:]}"
 
 
 def shown(text: object, most: int = 80) -> str:
@@ -13,10 +39,36 @@ def shown(text: object, most: int = 80) -> str:
     line = printable(str(text))
     if not line or line != line.strip():
         line = f'"{line}"'
-    if len(line) <= most:
-        return line
-    tail = (most - 3) // 2
-    return f"{line[: most - 3 - tail]}...{line[-tail:]}"
+    return Shortened.of(line, _without_middle(line, most))
+
+
+def _around(line: str, place: int, most: int) -> str:
+    """The part of the line at that place, from the start of its word if that is near."""
+    room = max(most - 6, 3)
+    start = place
+    while start > max(0, place - room // 2) and line[start - 1].isalnum():
+        start -= 1
+    return "..." * (start > 0) + line[start : start + room] + "..." * (start + room < len(line))
+
+
+def labels(names: Sequence[str], most: int) -> list[str]:
+    """A short label for each name. Names that would be cut to the same text show where they differ instead."""
+    lines = {name: shown(name, len(name) * 10 + 2) for name in names}
+    short = {name: _without_middle(line, most) for name, line in lines.items()}
+
+    def alike() -> list[list[str]]:
+        groups: dict[str, list[str]] = {}
+        for name, label in short.items():
+            groups.setdefault(label, []).append(name)
+        return [group for group in groups.values() if len(group) > 1]
+
+    for group in alike():
+        letters = zip(*(lines[name] for name in group), strict=False)
+        place = next((place for place, column in enumerate(letters) if len(set(column)) > 1), 0)
+        short |= {name: _around(lines[name], place, most) for name in group}
+    for group in alike():
+        short |= {name: f"{short[name]} #{place}" for place, name in enumerate(group, 1)}
+    return [Shortened.of(lines[name], short[name]) for name in names]
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -36,6 +88,11 @@ def digits_apart(one: float | None, other: float | None) -> int:
     return next((digits for digits in range(4, _MAX_DIGITS) if number(one, digits) != number(other, digits)), 4)
 
 
+def exact(value: float) -> str:
+    """Every digit, so that a threshold can be copied and gives the same counts."""
+    return repr(float(value)).removesuffix(".0")
+
+
 def amount(value: float | None) -> str:
     """A count of rows, or a sum of weights."""
     if value is None or not float(value).is_integer() or value >= 1e15:
@@ -52,6 +109,12 @@ def percent(share: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def listing(names: Sequence[str], most: int = 3) -> str:
+    """Such as "a, b and c", or "a, b, c and 2 more"."""
+    *first, last = names if len(names) <= most else [*names[:most], f"{len(names) - most:,} more"]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def left_out(kept: int, total: int, which: str, table: str) -> str:

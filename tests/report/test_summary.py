@@ -89,9 +89,9 @@ def test_a_lower_loss_is_better(models, verdict):
     table = examples.prices()
     baseline, challenger = (metrics.mean_absolute_error(table["price"], table[name]) for name in models)
     text = summary(evaluate_locally(table, Regression("price", models)))
-    row = next(row for row in block(text, f"Differences from the baseline, {models[0]}") if "mae" in row)
+    row = next(row for row in block(text, f"Differences: {models[1]} minus {models[0]}") if "mae" in row)
     assert float(row[2]) == pytest.approx(challenger - baseline, abs=1e-4)
-    assert row[-1] == verdict
+    assert row[1] == verdict
 
 
 def test_null_empty_and_crossed_slices_are_told_apart():

@@ -104,6 +104,10 @@ def guide(x: list[float], y: list[float], **references: str) -> Spec:
     return {"type": "line", "x0": x[0], "x1": x[1], "y0": y[0], "y1": y[1], "line": GUIDE} | references
 
 
+def annotation(text: str, **options: Any) -> Spec:
+    return {"text": literal(text), "showarrow": False} | options
+
+
 def error_bars(rows: list[Row], column: str) -> Spec:
     def reach(end: str) -> list[float | None]:
         return [None if None in (row[end], row[column]) else abs(row[end] - row[column]) for row in rows]

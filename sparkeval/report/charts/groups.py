@@ -1,8 +1,11 @@
 """Charts that set slices, time windows or models side by side."""
 
+from textwrap import wrap
+
 from sparkeval.report.charts.chart import (
     Chart,
     Spec,
+    annotation,
     axis,
     colour_of,
     error_bars,
@@ -15,18 +18,40 @@ from sparkeval.report.charts.chart import (
 )
 from sparkeval.report.tables.display import estimate
 from sparkeval.report.tables.models import headline_differences
-from sparkeval.report.view import ANY, Model, Row, View, having
-from sparkeval.report.wording import counted, left_out, sentences, shown
+from sparkeval.report.tables.windows import window_rows
+from sparkeval.report.view import Model, Row, View, having
+from sparkeval.report.wording import counted, labels, left_out, sentences
 
 _MAX_SLICES = 12
 _MAX_WINDOWS = 1000
 _MAX_PANELS = 3
+_SHADE = {
+    "type": "rect",
+    "xref": "paper",
+    "yref": "paper",
+    "fillcolor": "rgba(0,158,115,0.12)",
+    "line": {"width": 0},
+    "layer": "below",
+}
 
 
 def _hover(view: View, row: Row, place: str, column: str = "value") -> str:
     figure = estimate(view, row, column)
-    lines = [place, sentences(figure.text, figure.interval), counted(row["row_count"] or 0, "row")]
+    lines = [*wrap(place, 50), sentences(figure.text, figure.interval), counted(row["row_count"] or 0, "row")]
     return "<br>".join(map(literal, lines))
+
+
+def _label(view: View, metric: str) -> str:
+    return view.metric_label(next(row for (_, name), row in view.overall.items() if name == metric))
+
+
+def _with_good_side(view: View, metric: str) -> str:
+    return ": ".join(filter(None, [_label(view, metric), view.good_side(metric)]))
+
+
+def _heading(text: str, top: float) -> Spec:
+    """The title of one panel of several."""
+    return annotation(text, x=0, xref="paper", xanchor="left", y=top, yref="paper", yanchor="bottom")
 
 
 def _intervals(view: View, model: Model, rows: list[Row], column: str, places: list[str]) -> Spec:
@@ -57,14 +82,16 @@ def slices(view: View) -> Chart | None:
             dots[-1]["y"] = list(by_place)
             marks.append(guide([found[0]["overall"]] * 2, [0, 1], yref="paper"))
             marks[-1]["line"] = marks[-1]["line"] | {"color": colour_of(view, model)}
-    metric = view.metric_label(view.overall[rows[0]["model"], rows[0]["metric"]])
-    names = [literal(shown(view.slice_name(row), 40)).replace(", ", ",<br>", 1) for row in rows]
+    names = [literal(name).replace(", ", ",<br>", 1) for name in labels(list(map(view.slice_name, rows)), 32)]
     return Chart(
         "Weakest slices",
-        f"Bars are {view.level} intervals. The dotted line is the whole table.",
+        sentences(
+            f"{_with_good_side(view, rows[0]['metric'])}.",
+            f"Bars are {view.level} intervals. The dotted line is the whole table.",
+        ),
         dots,
         layout(
-            axis(metric, tickangle=0),
+            axis(_label(view, rows[0]["metric"]), tickangle=0),
             axis(tickvals=list(range(len(rows))), ticktext=names, range=[len(rows) - 0.5, -0.5]),
             shapes=marks,
             height=100 + (34 if any("<br>" in name for name in names) else 22) * len(rows),
@@ -101,18 +128,20 @@ def windows(view: View) -> Chart | None:
     window = view.result.settings.window
     if window is None:
         return None
-    metrics = [*view.headlines[:_MAX_PANELS], "rows"]
-    table = having(view.result.table("metrics"), metric=metrics, slice_key=None, window_start=ANY)
+    metrics = list(dict.fromkeys([*view.main_metrics(_MAX_PANELS), "rows"]))
+    table = window_rows(view, metrics)
     starts = sorted(table["window_start"].unique().to_pylist())
     if not starts:
         return None
-    table = view.leading(having(table, window_start=starts[-_MAX_WINDOWS:])).sort_by("window_start")
-    panels = stacked(len(metrics), gap=0.05)
+    table = having(table, window_start=starts[-_MAX_WINDOWS:]).sort_by("window_start")
+    panels = stacked(len(metrics), gap=0.07)
     times = axis(f"Start of the {window.every}, {window.timezone}", type="date", anchor=f"y{panels[-1][0]}")
-    frame, data = layout(times, axis(), height=60 + 130 * len(metrics)), []
+    frame, data = layout(times, axis(), height=80 + 135 * len(metrics), annotations=[]), []
+    frame["legend"] |= {"y": 1.05}
+    frame["margin"] |= {"t": 24}
     for metric, (suffix, domain) in zip(metrics, panels, strict=True):
-        label = view.metric_label(view.overall[view.models[0], metric])
-        frame[f"yaxis{suffix}"] = axis(label, domain=domain, rangemode="tozero" if metric == "rows" else "normal")
+        frame["annotations"].append(_heading(_with_good_side(view, metric), domain[1]))
+        frame[f"yaxis{suffix}"] = axis(domain=domain, rangemode="tozero" if metric == "rows" else "normal")
         for model in view.models:
             for trace in _over_time(view, model, having(table, metric=metric, model=model).to_pylist()):
                 data.append(trace | {"yaxis": f"y{suffix}", "showlegend": trace["showlegend"] and not suffix})
@@ -124,20 +153,25 @@ def comparison(view: View) -> Chart | None:
     rows = [
         row
         for row in headline_differences(view)
-        if row["model"] in view.models and None not in (row["ci_low"], row["ci_high"])
+        # For a metric with an ideal value, neither side is the better one.
+        if row["model"] in view.models
+        and None not in (row["ci_low"], row["ci_high"])
+        and view.metric(row["metric"]).ideal is None
     ]
     metrics = list(dict.fromkeys(row["metric"] for row in rows))
     models = list(dict.fromkeys(row["model"] for row in rows))
     if not metrics:
         return None
     band = 16 * len(models) + 12
-    height = len(metrics) * (band + 30) - 30
-    frame, data = layout(axis(), axis(), height=height + 80, shapes=[], showlegend=True), []
-    for metric, (suffix, domain) in zip(metrics, stacked(len(metrics), gap=30 / height), strict=True):
+    height = len(metrics) * (band + 44) - 44
+    frame, data = layout(axis(), axis(), height=height + 80, shapes=[], annotations=[], showlegend=True), []
+    frame["legend"] |= {"y": 1 + 22 / height}
+    frame["margin"] |= {"l": 14, "t": 48, "b": 32}
+    for metric, (suffix, domain) in zip(metrics, stacked(len(metrics), gap=44 / height), strict=True):
         found = [row for row in rows if row["metric"] == metric]
         label = view.metric_label(found[0])
         # Each metric has its own scale, centred on no difference.
-        reach = 1.1 * max(abs(row[end]) for row in found for end in ("ci_low", "ci_high")) or 1
+        reach = 1.35 * max(abs(row[end]) for row in found for end in ("ci_low", "ci_high")) or 1
         frame[f"xaxis{suffix}"] = axis(
             range=[-reach, reach],
             anchor=f"y{suffix}",
@@ -149,14 +183,22 @@ def comparison(view: View) -> Chart | None:
         frame[f"yaxis{suffix}"] = axis(
             domain=domain,
             range=[len(models) - 0.5, -0.5],
-            tickvals=[(len(models) - 1) / 2],
-            ticktext=[literal(label).replace(" at ", "<br>at ")],
-            showgrid=False,
+            visible=False,
         )
+        frame["annotations"].append(_heading(label, domain[1]))
+        if sign := view.metric(metric).sign:
+            good_half = {"x0": 0.5, "x1": 0.5 + sign / 2, "y0": domain[0], "y1": domain[1]}
+            frame["shapes"].append(_SHADE | good_half)
+            side = {"x": good_half["x1"], "xanchor": "right" if sign > 0 else "left", "xref": "paper"}
+            level = {"y": domain[1], "yanchor": "top", "yref": "paper", "borderpad": 0, "font": {"size": 10}}
+            frame["annotations"].append(annotation("better", **side, **level))
         frame["shapes"].append(guide([0, 0], domain, xref=f"x{suffix}", yref="paper"))
         for row in found:
             dot = _intervals(view, row["model"], [row], "difference", [label])
             place = {"y": [models.index(row["model"])], "xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
             data.append(dot | place | {"showlegend": not suffix})
-    caption = f"Model minus baseline, with {view.level} intervals. The dotted line is no difference."
+    caption = (
+        f"Model minus baseline, with {view.level} intervals. The shaded side is better. "
+        "A bar that crosses the dotted line may be chance."
+    )
     return Chart("Differences at a glance", caption, data, frame, wide=True)

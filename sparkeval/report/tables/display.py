@@ -58,5 +58,9 @@ def estimate(view: View, row: Row | None, column: str = "value") -> Figure:
     return Figure(value, number(value, digits), interval, hint)
 
 
+def slice_cell(view: View, row: Row) -> dict[str, Cell]:
+    return {"Slice": shown(view.slice_name(row), 48)}
+
+
 def model_cell(view: View, model: Model) -> dict[str, Cell]:
     return {"Model": view.model_name(model) if view.several_models else ""}

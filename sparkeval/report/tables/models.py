@@ -3,9 +3,9 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkeval.report.tables.display import Cell, DisplayTable, Figure, count, estimate
+from sparkeval.report.tables.display import Cell, DisplayTable, Figure, count, estimate, slice_cell
 from sparkeval.report.view import ANY, Row, View, having
-from sparkeval.report.wording import left_out, sentences, shown
+from sparkeval.report.wording import UNDEFINED, left_out, sentences, shown
 
 
 def headline_differences(view: View) -> list[Row]:
@@ -14,30 +14,63 @@ def headline_differences(view: View) -> list[Row]:
     return sorted(rows, key=lambda row: (places[row["model"]], view.headlines.index(row["metric"])))
 
 
-def _p_value(row: Row) -> float | None:
+def p_value(row: Row) -> Figure:
     """Adjusted for the number of slices. A run of format 1 has only the plain one."""
-    p_value: float | None = row["p_value"] if row["p_adjusted"] is None else row["p_adjusted"]
-    return p_value
+    value = row["p_value"] if row["p_adjusted"] is None else row["p_adjusted"]
+    return Figure(value, UNDEFINED if value is None else "<0.0001" if value < 1e-4 else f"{value:.4f}")
 
 
-def _verdict(view: View, row: Row) -> str:
+def gain(view: View, row: Row) -> float:
+    """How much better than the baseline a row of the comparison is. It is 0 for a metric with no good side."""
+    metric = view.metric(row["metric"])
+    if metric.ideal is None:
+        return float(metric.sign * row["difference"])
+    return float(abs(row["baseline_value"] - metric.ideal) - abs(row["value"] - metric.ideal))
+
+
+def _straddle(view: View, row: Row, ideal: float) -> bool:
+    """Whether the ideal may lie midway between the two models, so that either could be the nearer to it."""
+    both = [view.overall[model, row["metric"]] for model in (row["model"], view.result.baseline)]
+    lows, highs = ([each[end] for each in both] for end in ("ci_low", "ci_high"))
+    return None in lows + highs or bool(sum(lows) <= 2 * ideal <= sum(highs))
+
+
+def verdict(view: View, row: Row) -> str:
+    """Only "better" and "worse" claim that a difference is more than chance."""
+    if row["difference"] is None:
+        return "undefined"
+    metric, is_ahead = view.metric(row["metric"]), gain(view, row) > 0
+    has_good_side = metric.sign or metric.ideal is not None
+    side = "higher" if row["difference"] > 0 else "lower"
     if None in (row["ci_low"], row["ci_high"]):
-        return ""
+        if not row["difference"]:
+            return "equal"
+        return f"{side if not has_good_side else 'ahead' if is_ahead else 'behind'}, untested"
     if row["ci_low"] <= 0 <= row["ci_high"] or (row["p_adjusted"] or 0) > 1 - view.result.settings.confidence_level:
         return "unclear"
-    if not (direction := view.metric(row["metric"]).sign):
-        return "higher" if row["ci_low"] > 0 else "lower"
-    return "better" if row["ci_low"] * direction > 0 else "worse"
+    if metric.ideal is not None and _straddle(view, row, metric.ideal):
+        return "unclear"
+    return side if not has_good_side else "better" if is_ahead else "worse"
+
+
+def signed(view: View, row: Row) -> Figure:
+    figure = estimate(view, row, "difference")
+    return figure._replace(text="+" * ((figure.value or 0) > 0) + figure.text)
 
 
 def _difference(view: View, row: Row) -> dict[str, Cell]:
-    figure, p_value = estimate(view, row, "difference"), _p_value(row)
-    sign = "+" if (figure.value or 0) > 0 else ""
-    return {
-        "Difference": figure._replace(text=sign + figure.text),
-        "p-value": "" if p_value is None else Figure(p_value, "<0.0001" if p_value < 1e-4 else f"{p_value:.4f}"),
-        "Verdict": _verdict(view, row),
-    }
+    # The verdict is first, where a narrow screen still shows it.
+    return {"Verdict": verdict(view, row), "Difference": signed(view, row), "p-value": p_value(row)}
+
+
+def _challenger_name(view: View, row: Row) -> str:
+    """With one challenger, the table's title names it."""
+    return view.model_name(row["model"]) if len(view.all_models) > 2 else ""
+
+
+def _against(view: View) -> str:
+    challenger = view.model_name(view.all_models[-1]) if len(view.all_models) == 2 else "each model"
+    return f"{challenger} minus {view.model_name(view.result.baseline)}"
 
 
 def _pairing(table: pa.Table) -> str:
@@ -50,30 +83,30 @@ def differences(view: View, *, with_tests: bool) -> DisplayTable:
     found = headline_differences(view)
     rows: list[dict[str, Cell]] = [
         {
-            "Model": view.model_name(row["model"]),
+            "Model": _challenger_name(view, row),
             "Metric": view.metric_label(row),
             **_difference(view, row),
-            "Test": shown(row["test"] or "none") if with_tests else "",
+            "Test": shown(row["test"] or f"none: {row['note']}", 200) if with_tests else "",
         }
         for row in found[: view.most_rows]
     ]
     return DisplayTable(
-        f"Differences from the baseline, {view.model_name(view.result.baseline)}",
+        f"Differences: {_against(view)}",
         rows,
         sentences(_pairing(view.whole("comparison")), left_out(len(rows), len(found), "rows", "comparison")),
     )
 
 
-def differences_by_slice(view: View) -> DisplayTable:
-    """For the first headline metric that slices have a test for, the surest loss first."""
+def slices_by_loss(view: View) -> pa.Table | None:
+    """The slices' rows of the comparison, for the first headline that they have a test for. Sure losses are first."""
     if not (view.result.settings.slices and view.whole("comparison").num_rows):
-        return DisplayTable("", [])
+        return None
     table = view.result.table("comparison")
     table = view.leading(having(table, metric=view.headlines, slice_key=ANY, window_start=None))
     tested = having(table, ci_low=ANY)["metric"].unique().to_pylist()
     metric = next((name for name in view.headlines if name in tested and view.metric(name).sign), None)
     if metric is None:
-        return DisplayTable("", [])
+        return None
     table = having(table, metric=metric)
     direction = view.metric(metric).sign
     best_case = pc.multiply(table["ci_high" if direction > 0 else "ci_low"], direction)
@@ -82,20 +115,25 @@ def differences_by_slice(view: View) -> DisplayTable:
         "sure loss": pc.if_else(is_sure, pc.min_element_wise(best_case, 0.0), 0.0),
         "gain": pc.multiply(table["difference"], direction),
     }
-    table = table.take(pc.sort_indices(pa.table(order), [(key, "ascending") for key in order]))
+    return table.take(pc.sort_indices(pa.table(order), [(key, "ascending") for key in order]))
+
+
+def differences_by_slice(view: View) -> DisplayTable:
+    if (table := slices_by_loss(view)) is None:
+        return DisplayTable("", [])
     found = table.slice(0, view.most_rows).to_pylist()
     rows: list[dict[str, Cell]] = [
         {
-            "Slice": view.slice_name(row),
-            "Model": view.model_name(row["model"]),
-            "Rows": count(row["row_count"]),
+            **slice_cell(view, row),
+            "Model": _challenger_name(view, row),
             **_difference(view, row),
+            "Rows": count(row["row_count"]),
         }
         for row in found
     ]
     cut = left_out(len(rows), table.num_rows, "rows", "comparison")
     return DisplayTable(
-        f"{view.metric_label(found[0])}: difference from the baseline in each slice",
+        f"{view.metric_label(found[0])} in each slice: {_against(view)}",
         rows,
         sentences(
             "Sure losses first, then from least to most favourable.",

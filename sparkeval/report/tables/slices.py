@@ -2,7 +2,7 @@
 
 import pyarrow.compute as pc
 
-from sparkeval.report.tables.display import Cell, DisplayTable, count, estimate, model_cell, plain
+from sparkeval.report.tables.display import Cell, DisplayTable, count, estimate, model_cell, plain, slice_cell
 from sparkeval.report.view import ANY, Row, View, having, keyed
 from sparkeval.report.wording import left_out, sentences
 
@@ -24,7 +24,7 @@ def weakest(view: View, most: int) -> DisplayTable:
         return DisplayTable("Weakest slices", [])
     rows: list[dict[str, Cell]] = [
         {
-            "Slice": view.slice_name(row, 24),
+            **slice_cell(view, row),
             **model_cell(view, row["model"]),
             "Rows": count(row["row_count"]),
             view.metric_name(row["metric"]): estimate(view, row),
@@ -42,7 +42,7 @@ def every_slice(view: View) -> DisplayTable:
         return DisplayTable("Slices", [])
     ranked = {_group(row): row for row in view.weakest.slice(0, view.most_rows).to_pylist()}
     ranking = [row["metric"] for row in ranked.values()][:1]
-    metrics = list(dict.fromkeys([*ranking, *view.headlines]))[:4]
+    metrics = list(dict.fromkeys([*ranking, *view.main_metrics(4)]))[:4]
     table = having(
         view.result.table("metrics"),
         metric=["rows", "rows_dropped", *metrics],
@@ -62,7 +62,7 @@ def every_slice(view: View) -> DisplayTable:
         }
         rows.append(
             {
-                "Slice": view.slice_name(group),
+                **slice_cell(view, group),
                 **model_cell(view, group["model"]),
                 "Rows": figures["rows"],
                 "Dropped": figures["rows_dropped"] if view.result.measurer.counts["rows_dropped"] else "",

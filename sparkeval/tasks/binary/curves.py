@@ -4,22 +4,24 @@ import pyarrow as pa
 
 from sparkeval.report.charts.chart import (
     COLOURS,
+    INK,
     UNIT_RANGE,
     Chart,
     Spec,
+    annotation,
     axis,
     guide,
     layout,
     model_series,
     of_model,
     series,
-    values,
 )
-from sparkeval.report.view import ANY, Model, View, having
+from sparkeval.report.view import ANY, Decision, Model, View
 from sparkeval.report.wording import sentences
 from sparkeval.tasks.classification.charts import AT_THRESHOLD, ROC_HOVER, curve, roc_layout
 
 _MAX_LINEAR_LIFT = 25
+_LEADING = {"color": INK, "width": 1}
 _FLAGGED = "top %{x:.3~%} by score<br>"
 
 
@@ -52,7 +54,7 @@ def roc(view: View) -> Chart | None:
         for model, points in _sweeps(view, "fpr", "tpr").items()
     ]
     dots = _dots(view, "fpr", "recall")
-    caption = sentences("The dotted line is chance.", _dots_caption(view, dots))
+    caption = sentences("Nearer the upper left is better. The dotted line is chance.", _dots_caption(view, dots))
     return Chart("ROC curve", caption, lines + dots, roc_layout()) if lines else None
 
 
@@ -70,7 +72,7 @@ def precision_recall(view: View) -> Chart | None:
     dots = _dots(view, "recall", "precision")
     return Chart(
         "Precision and recall",
-        sentences("The dotted line is the share of positives.", _dots_caption(view, dots)),
+        sentences("Higher is better. The dotted line is the share of positives.", _dots_caption(view, dots)),
         lines + dots,
         layout(
             axis("Recall", range=UNIT_RANGE),
@@ -78,6 +80,13 @@ def precision_recall(view: View) -> Chart | None:
             shapes=[guide([0, 1], [share, share]) for share in sorted(prevalences)],
         ),
     )
+
+
+def _named_thresholds(view: View, model: Model) -> dict[float, str]:
+    names: dict[float, list[str]] = {}
+    for row in view.whole("metrics", metric="tp", model=model, threshold=ANY).to_pylist():
+        names.setdefault(row["threshold"], []).append(Decision.of(row).words.removeprefix("at "))
+    return {threshold: ", ".join(shared) for threshold, shared in names.items()}
 
 
 def thresholds(view: View) -> Chart | None:
@@ -93,17 +102,25 @@ def thresholds(view: View) -> Chart | None:
         )
     ]
     low, high = points["threshold"][-1].as_py(), points["threshold"][0].as_py()
-    chosen = values(having(view.whole("metrics", metric="tp", model=model), threshold=ANY), "threshold")
-    # One far outside the scores would squeeze the curves into a corner.
-    marks = [guide([at, at], [0, 1]) for at in chosen if low <= at <= high]
+    # A threshold far outside the scores would squeeze the curves into a corner.
+    marks = {at: name for at, name in _named_thresholds(view, model).items() if low <= at <= high}
+    leading = view.overall.get((model, "tp"), {}).get("threshold")
+    shapes = [guide([at, at], [0, 1]) | ({"line": _LEADING} if at == leading else {}) for at in marks]
+    upright = {"y": 1, "yanchor": "top", "textangle": -90, "font": {"size": 11}, "bgcolor": "rgba(255,255,255,0.75)"}
+    names = [
+        # Neighbours are named on opposite sides of their lines, in case they are close.
+        annotation(marks[at], x=at, xanchor="left" if place % 2 else "right", **upright)
+        for place, at in enumerate(sorted(marks))
+    ]
     return Chart(
         of_model(view, "Metrics against threshold"),
         sentences(
             "Scores at or above the threshold are positive.",
-            "Dotted: the thresholds in use." if marks else "",
+            "Upright lines are the thresholds in use." if marks else "",
+            "The headlines use the solid one." if leading in marks and len(marks) > 1 else "",
         ),
         lines,
-        layout(axis("Threshold", exponentformat="e"), axis(range=UNIT_RANGE), shapes=marks),
+        layout(axis("Threshold", exponentformat="e"), axis(range=UNIT_RANGE), shapes=shapes, annotations=names),
     )
 
 
@@ -119,7 +136,7 @@ def gains(view: View) -> Chart | None:
     ]
     found = axis("Share of positives found", range=UNIT_RANGE, tickformat="~%")
     frame = layout(_flagged_axis(view), found, shapes=[guide([0, 1], [0, 1])])
-    caption = "The positives found by acting on the highest scores."
+    caption = "The positives found by acting on the highest scores. Higher is better."
     return Chart("Cumulative gains", caption, lines, frame) if lines else None
 
 
@@ -134,5 +151,5 @@ def lift(view: View) -> Chart | None:
     if any(max(line["y"]) > _MAX_LINEAR_LIFT for line in lines):
         across |= {"type": "log", "range": None, "dtick": 1, "tickformat": "~p"}
     frame = layout(across, axis("Lift", rangemode="tozero"), shapes=[guide([0, 1], [1, 1], xref="paper")])
-    caption = "How many times more positives than a random choice holds."
+    caption = "How many times more positives than a random choice holds. Higher is better."
     return Chart("Lift", caption, lines, frame) if lines else None

@@ -1,7 +1,6 @@
 """The binary task's part of the summary and the report."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from sparkeval.report.tables.display import DisplayTable
 from sparkeval.report.view import Model, View
 from sparkeval.report.wording import sentences, shown
 from sparkeval.tasks.binary import curves
-from sparkeval.tasks.classification.charts import calibration
+from sparkeval.tasks.binary.calibration import calibration
 from sparkeval.tasks.classification.confusion import Grid, as_lines, heatmap
 
 
@@ -56,7 +55,7 @@ CHARTS = {
     "precision_recall": Drawing(curves.precision_recall),
     "thresholds": Drawing(curves.thresholds, holds_one_model=True),
     "scores": Drawing(_scores, holds_one_model=True),
-    "calibration": Drawing(partial(calibration, across="Mean predicted probability", up="Share that is positive")),
+    "calibration": Drawing(calibration),
     "gains": Drawing(curves.gains),
     "lift": Drawing(curves.lift),
 }

@@ -58,7 +58,10 @@ class Binary(Classification):
 
     kind = "binary"
     title = "Binary classification"
-    leading = ("roc_auc", "average_precision", "log_loss", "brier", "accuracy", "precision", "recall", "f1")
+    leading = (
+        *("roc_auc", "average_precision", "log_loss", "normalized_entropy", "calibration_ratio"),
+        *("brier", "precision", "recall", "f1", "accuracy"),
+    )
     bound = BoundBinary
     measurer = BinaryMeasurer
 

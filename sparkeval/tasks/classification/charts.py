@@ -21,12 +21,13 @@ from sparkeval.report.charts.chart import (
 )
 from sparkeval.report.charts.histograms import RANGE
 from sparkeval.report.view import ANY, View
-from sparkeval.report.wording import left_out, number, shown
+from sparkeval.report.wording import labels, left_out, number
 
 _MAX_CLASS_CURVES = 10
 _COUNTS = ("threshold", "tp", "fp", "fn", "tn")
+# The threshold has every digit. Rounded up, it would leave out the row that it came from.
 AT_THRESHOLD = (
-    "threshold %{customdata[0]:.9~g}<br>TP %{customdata[1]:,.12~r}   FP %{customdata[2]:,.12~r}"
+    "threshold %{customdata[0]}<br>TP %{customdata[1]:,.12~r}   FP %{customdata[2]:,.12~r}"
     "<br>FN %{customdata[3]:,.12~r}   TN %{customdata[4]:,.12~r}"
 )
 ROC_HOVER = "true positive rate %{y:.4f}<br>false positive rate %{x:.4f}<br>" + AT_THRESHOLD
@@ -75,13 +76,14 @@ def calibration(view: View, across: str, up: str) -> Chart | None:
 def roc_by_class(view: View) -> Chart | None:
     model = view.models[0]
     areas = view.whole("metrics", metric="roc_auc", model=model, class_name=ANY, value=ANY).sort_by("value")
-    lines = []
-    for place, row in enumerate(areas.slice(0, _MAX_CLASS_CURVES).to_pylist()):
+    lines, lowest = [], areas.slice(0, _MAX_CLASS_CURVES).to_pylist()
+    names = labels([row["class_name"] for row in lowest], 20)
+    for place, row in enumerate(lowest):
         points = view.whole("curves", class_name=row["class_name"], model=model, fpr=ANY, tpr=ANY)
         if points.num_rows:
             lines.append(
                 series(
-                    f"{shown(row['class_name'], 20)} ({number(row['value'], 3)})",
+                    f"{names[place]} ({number(row['value'], 3)})",
                     COLOURS[place % len(COLOURS)],
                     ROC_HOVER,
                     dash="solid" if place < len(COLOURS) else "dash",
@@ -99,7 +101,7 @@ def roc_by_class(view: View) -> Chart | None:
     }
     return Chart(
         of_model(view, "ROC curve per class"),
-        "Each class against the rest, with its AUC, lowest first.",
+        "Each class against the rest, with its AUC, lowest first. Nearer the upper left is better.",
         lines,
         roc_layout(legend=legend),
         left_out(len(lines), len(view.result.classes), "classes, those with the lowest AUC", "curves"),

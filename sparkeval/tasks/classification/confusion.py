@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sparkeval.report.charts.chart import INK, Chart, axis, layout, literal, of_model
 from sparkeval.report.summary import aligned, wrapped
 from sparkeval.report.view import Model, View
-from sparkeval.report.wording import UNDEFINED, amount, percent, sentences, shown
+from sparkeval.report.wording import UNDEFINED, amount, labels, percent, sentences, shown
 
 _MAX_WITH_FIGURES = 12
 # Cells with figures in them stay light enough for dark text.
@@ -31,10 +31,10 @@ def _note(view: View, found: Grid) -> str:
 def as_lines(view: View, model: Model, found: Grid | None) -> list[str]:
     if found is None:
         return []
-    headings = [shown(name, max(9, 72 // len(found.classes))) for name in found.classes]
+    headings = labels(found.classes, max(9, 72 // len(found.classes)))
     rows = [
-        [shown(name, 24), *map(amount, weights)]
-        for name, weights in zip(found.classes, found.weight.tolist(), strict=True)
+        [name, *map(amount, weights)]
+        for name, weights in zip(labels(found.classes, 24), found.weight.tolist(), strict=True)
     ]
     title = sentences(
         "Confusion matrix",
@@ -74,7 +74,7 @@ def heatmap(view: View, found: Grid | None, title: str, caption: str, *, by_shar
     weights = found.weight.tolist()
     shares = [[weight / sum(row) if any(row) else None for weight in row] for row in weights]
     names = [*found.classes, "(all others)"][:width]
-    ticks = [literal(shown(name, 16)) for name in names]
+    ticks = [literal(name) for name in labels(names, 16)]
     hovers = [
         [
             literal(f"actual {shown(actual)}") + "<br>" + literal(f"predicted {shown(predicted)}") + "<br>"

@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from sparkeval.report.charts.chart import (
-    Chart,
-)
+from sparkeval.report.charts.chart import Chart
 from sparkeval.report.figures import Drawing
 from sparkeval.report.summary import table_lines
 from sparkeval.report.tables.display import DisplayTable
@@ -20,7 +18,7 @@ _MAX_CLASSES_PRINTED = 12
 
 
 def _confusion(view: View, *, by_share: bool) -> Chart | None:
-    title, caption = "Confusion matrix", "Darker cells hold more; mistakes lie off the diagonal."
+    title, caption = "Confusion matrix", "Bluer cells hold more; mistakes lie off the diagonal."
     if by_share:
         title, caption = "Confusion matrix by row share", "Each row adds up to 100%; the diagonal is recall."
     return heatmap(view, grid(view, view.models[0], _MAX_CLASSES_DRAWN), title, caption, by_share=by_share)

@@ -66,7 +66,7 @@ class Multiclass(Classification):
 
     kind = "multiclass"
     title = "Multiclass classification"
-    leading = ("accuracy", "f1_macro", "balanced_accuracy", "kappa", "mcc", "log_loss", "roc_auc_macro")
+    leading = ("accuracy", "f1_macro", "f1_weighted", "balanced_accuracy", "kappa", "mcc", "log_loss", "roc_auc_macro")
     bound = BoundMulticlass
     measurer = MulticlassMeasurer
 

@@ -75,7 +75,10 @@ class Multilabel(Classification):
 
     kind = "multilabel"
     title = "Multilabel classification"
-    leading = ("f1_micro", "f1_macro", "jaccard_samples", "exact_match", "hamming_loss", "average_precision_macro")
+    leading = (
+        *("f1_micro", "f1_macro", "precision_micro", "recall_micro"),
+        *("jaccard_samples", "exact_match", "hamming_loss", "average_precision_macro"),
+    )
     bound = BoundMultilabel
     measurer = MultilabelMeasurer
 

@@ -32,7 +32,7 @@ def _by_k(name: str, view: View) -> Chart | None:
             bars = error_bars([*rows.values()], "value")
             lines.append(model_series(view, model, f"{title}@%{{x}}: %{{y:.4f}}", error_y=bars, **points))
     frame = layout(axis("k", type="category"), axis(title, rangemode="tozero"))
-    caption = f"{_CAPTIONS[name]} Bars are {view.level} intervals."
+    caption = f"{_CAPTIONS[name]} Higher is better. Bars are {view.level} intervals."
     return Chart(f"{title} by k", caption, lines, frame) if lines and len(cuts) > 1 else None
 
 

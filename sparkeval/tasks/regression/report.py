@@ -31,7 +31,7 @@ def errors(view: View) -> Chart | None:
         axis(f"Share of {view.unit}", tickformat="~%"),
         shapes=[guide([0, 0], [0, 1], yref="paper")],
     )
-    caption = "The end bins also hold the most extreme 0.1% on their side."
+    caption = "Narrower around 0 is better. The end bins also hold the most extreme 0.1% on their side."
     return Chart("Error distribution", caption, lines, frame) if lines else None
 
 
@@ -72,7 +72,9 @@ def error_by_size(view: View) -> Chart | None:
         line["marker"]["size"] = 4
     signed = _by_size(view, "bias", "bias", dash="dot", showlegend=False)
     frame = layout(axis("Mean prediction"), axis("Error", zeroline=True, zerolinecolor="#B8C0CA"))
-    caption = "Solid: mean absolute error. Dotted: bias, above zero where predictions are too high."
+    caption = (
+        "Solid: mean absolute error, where lower is better. Dotted: bias, above zero where predictions are too high."
+    )
     return Chart("Error by size of prediction", caption, absolute + signed, frame) if absolute else None
 
 

@@ -42,7 +42,7 @@ class Regression(Task):
 
     kind = "regression"
     title = "Regression"
-    leading = ("mae", "rmse", "r2", "bias", "mape", "max_error")
+    leading = ("mae", "rmse", "wape", "r2", "bias", "mape", "max_error")
     bound = BoundRegression
     measurer = RegressionMeasurer
 
