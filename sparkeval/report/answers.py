@@ -106,12 +106,12 @@ def _other_metrics(view: View, main: Row) -> Iterator[str]:
     rows = [row for row in models.headline_differences(view) if row["model"] == main["model"] and row != main]
     claims = []
     for verdict in ("better", "worse"):
-        if names := [view.metric_label(row) for row in rows if models.verdict(view, row) == verdict]:
-            is_counted = verdict == models.verdict(view, main) and len(names) > 2
-            claims.append(f"{verdict} on {len(names) if is_counted else listing(names)}")
+        names = [view.metric_label(row) for row in rows if models.verdict(view, row) == verdict]
+        is_counted = verdict == models.verdict(view, main) and len(names) > 2
+        claims.append(f"{verdict} on {len(names) if is_counted else listing(names or ['none'])}")
     if rows:
-        found = " and ".join(claims) or "clearly better or worse on none"
-        yield f"Of {counted(len(rows), 'other headline metric')}, {view.model_name(main['model'])} is {found}."
+        others = counted(len(rows), "other headline metric")
+        yield f"Of {others}, {view.model_name(main['model'])} is clearly {' and '.join(claims)}."
 
 
 def _where_it_loses(view: View) -> Iterator[str]:
@@ -147,12 +147,18 @@ def _weakest_slice(view: View) -> Iterator[str]:
         return
     model = _subject(view)
     name = view.model_name(model) if view.several_models else "The model"
-    for row in having(view.weakest, model=model).slice(0, 1).to_pylist():
-        if row["shortfall"] <= 0:
-            yield f"{name} is no weaker in any slice than overall."
-        else:
-            doubt = "" if (row["sure_shortfall"] or 0) > 0 else " That may be chance."
-            yield f"{name} is weakest where {view.slice_name(row)}: {_against_overall(view, row)}.{doubt}"
+    ranked = having(view.weakest, model=model)
+    if not ranked.num_rows:
+        return
+    row = ranked.slice(0, 1).to_pylist()[0]
+    if (row["sure_shortfall"] or 0) > 0:
+        yield f"{name} is weakest where {view.slice_name(row)}: {_against_overall(view, row)}."
+    elif row["shortfall"] > 0:
+        # No slice is surely behind, so the one with the worst value is named.
+        row = ranked.sort_by([("shortfall", "descending")]).slice(0, 1).to_pylist()[0]
+        yield f"{name} is weakest where {view.slice_name(row)}: {_against_overall(view, row)}. That may be chance."
+    else:
+        yield f"{name} is no weaker in any slice than overall."
 
 
 def _weakest_window(view: View) -> Iterator[str]:
@@ -205,7 +211,7 @@ def _base_rate(view: View) -> Iterator[str]:
         rate = f"{share * 100:.2g}%" if 1e-6 <= share < 0.01 else percent(share)
         whose = f" for {view.model_name(model)}" if view.result.settings.model else ""
         counts = f"{amount(round(positives, 6))} of {amount(total)} {'in weight' if view.unit == 'weight' else 'rows'}"
-        yield f"The base rate{whose} is {rate}: {counts} are positive."
+        commoner, warning = "negative" if share < 0.5 else "positive", ""
         if 0 < min(share, 1 - share) < _RARE:
-            commoner = "negative" if share < 0.5 else "positive"
-            yield f"Calling every row {commoner} would give an accuracy of {number(max(share, 1 - share))}."
+            warning = f" Calling every row {commoner} would give an accuracy of {number(max(share, 1 - share))}."
+        yield f"The base rate{whose} is {rate}: {counts} are positive.{warning}"

@@ -55,11 +55,12 @@ def table_card(table: DisplayTable) -> str:
         for heading in headings
     )
     body = (tag("tr", (_cell(row.get(heading, "")) for heading in headings)) for row in table.rows)
+    grid = tag("table", tag("thead", tag("tr", head)), tag("tbody", body), style=f"--columns:{len(headings)}")
     search = tag("input", type="search", placeholder="Filter rows", aria_label=f"Filter {table.title}")
     return tag(
-        "div.card.wide",
+        "div.card.wide" if table.wide else "div.card",
         tag("div.top", tag("h3", table.title), search if len(table.rows) >= _FEWEST_TO_FILTER else ""),
         note(table.note),
-        tag("div.scroll", tag("table", tag("thead", tag("tr", head)), tag("tbody", body)), tabindex=0),
+        tag("div.scroll", grid, tabindex=0),
         tag("p.matches", role="status"),
     )

@@ -125,11 +125,12 @@ def _cards(parts: list[Chart | DisplayTable]) -> Html:
 
 
 def _chart_card(chart: Chart) -> Html:
+    size = f"height:{chart.layout['height']}px;min-width:{chart.least_width}px"
     return tag(
         "div.card.wide" if chart.wide else "div.card",
         tag("h3", chart.title),
         note(sentences(chart.caption, chart.note)),
-        tag("div.chart", role="img", aria_label=chart.title, style=f"height:{chart.layout['height']}px"),
+        tag("div.plot", tag("div.chart", role="img", aria_label=chart.title, style=size)),
     )
 
 

@@ -13,6 +13,8 @@ async function drawCharts() {
   await Promise.all(["plotly", "chart-specs"].map(runPacked));
   // The buttons are named one by one, because plotly's own set can hold links to its makers' site.
   const config = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "resetScale2d"]] };
+  // With no pointer to bring them up, they would always cover a corner of the chart.
+  if (matchMedia("(hover: none)").matches) config.displayModeBar = false;
   for (const [place, element] of document.querySelectorAll(".chart").entries()) {
     const { data, layout } = window.charts[place];
     // On a touch screen a drag has to scroll the page.

@@ -83,7 +83,7 @@ def table_lines(table: DisplayTable, *, intervals: bool = True) -> list[str]:
     if not table.rows:
         return []
     columns, to_the_right = [], []
-    for heading in table.headings:
+    for heading in (heading for heading in table.headings if heading != "Note"):
         cells = [row.get(heading, "") for row in table.rows]
         columns.append([heading.strip(), *_texts(cells)])
         to_the_right.append(table.is_numeric(heading))
@@ -92,7 +92,16 @@ def table_lines(table: DisplayTable, *, intervals: bool = True) -> list[str]:
             columns.append(["", *spans])
             to_the_right.append(False)
     rows = [list(row) for row in zip(*columns, strict=True)]
-    return [table.title, *aligned(rows, to_the_right), *wrapped(table.note)]
+    return [table.title, *aligned(rows, to_the_right), *_footnotes(table), *wrapped(table.note)]
+
+
+def _footnotes(table: DisplayTable) -> list[str]:
+    """A column of notes would not fit beside the numbers. Each names its rows by their first cells."""
+    names: dict[Cell, list[str]] = {}
+    for row in table.rows:
+        if note := row.get("Note"):
+            names.setdefault(note, []).append(str(row[table.headings[0]]))
+    return [line for note, rows in names.items() for line in wrapped(f"{', '.join(rows)}: {note}.")]
 
 
 def _texts(cells: list[Cell]) -> list[str]:

@@ -43,11 +43,12 @@ def shown(text: object, most: int = 80) -> str:
 
 
 def _around(line: str, place: int, most: int) -> str:
-    """The part of the line at that place, from the start of its word if that is near."""
+    """The part of the line around that place. It starts with a word, if one starts near enough."""
     room = max(most - 6, 3)
-    start = place
-    while start > max(0, place - room // 2) and line[start - 1].isalnum():
-        start -= 1
+    earliest = max(0, place - room * 2 // 3)
+    start = next(
+        (at for at in range(earliest, place) if not line[at - 1 : at].isalnum() and line[at].isalnum()), earliest
+    )
     return "..." * (start > 0) + line[start : start + room] + "..." * (start + room < len(line))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit, softmax
 
-from sparkeval import Binary, Gate, Multiclass, Regression, TimeWindow
+from sparkeval import Binary, Forecast, Gate, Multiclass, Multilabel, Ranking, Regression, TimeWindow
 from tests.evaluating import evaluate_locally
 
 ROWS = 20_000
@@ -124,6 +124,60 @@ def many_slices(slices=10_000, rows=300_000):
         slices=["shop"],
         gates=[Gate("mae < 1", slices=True)],
     )
+
+
+@cache
+def frauds(rows=100_000):
+    """About 0.2% are positive, and the scores are twice too high."""
+    random = np.random.default_rng(8)
+    chance = expit(random.normal(-7.3, 1.5, rows))
+    return {"fraud": (random.random(rows) < chance).astype(int), "p": np.minimum(2 * chance, 1)}
+
+
+@cache
+def rare_positives():
+    return evaluate_locally(frauds(), Binary("fraud", "p", operating_points="recall >= 0.8"))
+
+
+LONG_NAMES = [f"Home and garden > Furniture > Aisle {place:02} > Tables, chairs and cupboards" for place in range(40)]
+
+
+@cache
+def long_names():
+    """The classes, and the slices, differ only in the middle."""
+    random = np.random.default_rng(9)
+    label, other, shelf = random.integers(0, len(LONG_NAMES), (3, 4000))
+    names = np.array(LONG_NAMES)
+    table = {"y": names[label], "p": names[np.where(random.random(4000) < 0.7, label, other)], "shelf": names[shelf]}
+    return evaluate_locally(table, Multiclass("y", "p"), slices="shelf")
+
+
+SEVEN_GATES = ["roc_auc >= 0.9", "log_loss <= 0.1", "ks >= 0.9", "recall >= 0.9", "f1 >= 0.9", "fp <= 100"]
+SEVEN_GATES += ["brier <= 0.01"]
+
+
+@cache
+def seven_failed_gates():
+    """The last fails in every country."""
+    gates = [*SEVEN_GATES[:-1], Gate(SEVEN_GATES[-1], slices=True)]
+    return evaluate_locally(clicks(), Binary("clicked", "p_old"), slices="country", gates=gates)
+
+
+@cache
+def other_tasks():
+    """A forecast that fails its gate, a ranking that passes its own, and multilabel tags with none."""
+    random = np.random.default_rng(10)
+    table = {name: clicks()[name] for name in ("clicked", "p_old", "p_new")} | prices()
+    table |= {"user": np.arange(ROWS) // 20, "low": 0.9 * table["boosted"], "high": 1.1 * table["boosted"]}
+    truth = random.random((ROWS, 3)) < [0.5, 0.2, 0.05]
+    for name, tags in {"tags": truth, "guesses": truth ^ (random.random((ROWS, 3)) < 0.1)}.items():
+        table[name] = [[tag for tag, has in zip(ANIMALS, row, strict=False) if has] for row in tags]
+    tasks = {
+        "price": Forecast("price", quantiles={0.1: "low", 0.5: "boosted", 0.9: "high"}),
+        "feed": Ranking("clicked", ["p_old", "p_new"], query="user", k=[5, 10]),
+        "tags": Multilabel("tags", "guesses"),
+    }
+    return evaluate_locally(table, tasks, gates=["coverage_80 >= 0.75", "ndcg_at_5 >= 0.5"])
 
 
 def named(texts, kind):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import logit
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
@@ -146,3 +147,19 @@ def test_windows_are_the_latest_and_start_at_local_midnight():
     line = next(line for line in drawn.data if line.mode == "lines+markers")
     assert (line.x[0], line.y[0], len(line.x)) == ("2020-01-06 00:00", 5, 1000)
     assert "1,000 of 1,005 windows" in drawn.layout.title.text
+
+
+@pytest.mark.parametrize("kind", ["rare", "common", "logit", "weighted"])
+def test_crowded_scores_are_calibrated_in_bins_that_follow_them(kind):
+    label, score = examples.frauds().values()
+    label, score = (1 - label, 1 - score) if kind == "common" else (label, score)
+    weight = np.where(label, 1.0, 3.0) if kind == "weighted" else np.ones(len(label))
+    table = {"y": label, "s": logit(score) if kind == "logit" else score, "w": weight}
+    task = Binary("y", "s", score_type="logit" if kind == "logit" else "probability")
+    result = evaluate_locally(table, task, weight="w" if kind == "weighted" else None)
+    rows, mean, observed = np.array(figure(result, "calibration").data[0].customdata).T
+    assert (len(rows), rows.sum()) == (10, len(label))
+    assert rows.max() < len(label) / 4
+    bins = np.split(np.argsort(score), np.cumsum(rows[:-1]).astype(int))
+    assert logit(mean) == pytest.approx([logit(np.average(score[bin], weights=weight[bin])) for bin in bins], abs=0.01)
+    assert observed == pytest.approx([np.average(label[bin], weights=weight[bin]) for bin in bins], abs=2e-4)

@@ -4,6 +4,7 @@ import sys
 import unicodedata
 from datetime import datetime, timezone
 
+import numpy as np
 import pytest
 from sklearn import metrics
 
@@ -148,3 +149,39 @@ def test_wide_letters_keep_the_columns_in_line():
 def test_importing_the_report_does_not_load_plotly():
     code = "import sys, sparkeval.report.page; print('plotly' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_long_names_that_differ_in_the_middle_stay_apart():
+    text = summary(examples.long_names())
+    assert len({row[0] for row in block(text, "Per class")[1:21]}) == 20
+    assert len({row[0] for row in block(text, "Weakest slices")[1:6]}) == 5
+
+
+def test_metrics_that_gates_test_join_those_that_users_look_at_first():
+    names = [row[0] for row in block(summary(examples.seven_failed_gates()), "Metrics")]
+    assert {"normalized_entropy", "calibration_ratio", "ks", "fp at threshold 0.5"} <= set(names)
+    assert "wape" in [row[0] for row in block(summary(examples.regression()), "Metrics")]
+
+
+def test_an_operating_point_leads_even_beside_a_prediction_column():
+    table = {"y": [0, 1, 0, 1], "a": [0.1, 0.2, 0.3, 0.4], "b": [0.1, 0.3, 0.2, 0.4], "p": [0, 0, 0, 0]}
+    task = Binary("y", ["a", "b"], prediction={"a": "p", "b": "p"}, operating_points="top 2")
+    rows = block(summary(evaluate_locally(table, task)), "Differences")
+    assert [row[:3] for row in rows if row[0].startswith("recall")] == [
+        ["recall at top 2", "ahead, untested", "+0.5000"]
+    ]
+
+
+@pytest.mark.parametrize(("shifts", "verdict"), [((-3, -1), "better"), ((1, -3), "worse"), ((-2, 2), "unclear")])
+def test_the_bias_nearer_to_zero_is_better(shifts, verdict):
+    noise = np.tile([-0.5, 0.5], 50)
+    table = {"y": np.zeros(100), "old": noise + shifts[0], "new": shifts[1] - noise}
+    rows = block(summary(evaluate_locally(table, Regression("y", ["old", "new"]))), "Differences")
+    assert next(row[1] for row in rows if row[0] == "bias") == verdict
+
+
+def test_several_tasks_open_with_one_verdict():
+    assert summary(examples.other_tasks()).splitlines()[:2] == [
+        "Evaluation of 3 tasks: 20,000 rows from a table",
+        "FAILED: 1 of 2 gates, in price",
+    ]

@@ -1,6 +1,8 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from sparkeval.report.wording import amount, digits_apart, number, percent, shown
+from sparkeval.report.wording import amount, digits_apart, in_full, labels, number, percent, shown
 
 
 @pytest.mark.parametrize(
@@ -49,3 +51,15 @@ def test_a_share_is_not_rounded_to_none_or_all():
 )
 def test_text_is_one_visible_line(text, expected):
     assert shown(text, 20) == expected
+
+
+def test_labels_show_where_long_names_differ():
+    names = [f"Home and garden, aisle {aisle}, tables and chairs" for aisle in (7, 8)]
+    assert labels([*names, "Toys"], 16) == ["...aisle 7, t...", "...aisle 8, t...", "Toys"]
+
+
+@given(st.lists(st.text("ab \n", max_size=30).map(lambda middle: f"{'x' * 20}{middle}{'y' * 20}"), unique=True))
+def test_different_names_never_share_a_label(names):
+    short = labels(names, 12)
+    assert len(set(short)) == len(names)
+    assert [in_full(label) for label in short] == [name.replace("\n", r"\n") for name in names]

@@ -27,6 +27,8 @@ class Chart:
     layout: Spec
     note: str = ""
     wide: bool = False
+    # In pixels. On a narrower screen the chart scrolls sideways.
+    least_width: int = 0
 
 
 def literal(text: str) -> str:

@@ -162,16 +162,16 @@ def comparison(view: View) -> Chart | None:
     models = list(dict.fromkeys(row["model"] for row in rows))
     if not metrics:
         return None
-    band = 16 * len(models) + 12
-    height = len(metrics) * (band + 44) - 44
+    band = 14 * len(models) + 4
+    height = len(metrics) * (band + 46) - 46
     frame, data = layout(axis(), axis(), height=height + 80, shapes=[], annotations=[], showlegend=True), []
     frame["legend"] |= {"y": 1 + 22 / height}
     frame["margin"] |= {"l": 14, "t": 48, "b": 32}
-    for metric, (suffix, domain) in zip(metrics, stacked(len(metrics), gap=44 / height), strict=True):
+    for metric, (suffix, domain) in zip(metrics, stacked(len(metrics), gap=46 / height), strict=True):
         found = [row for row in rows if row["metric"] == metric]
         label = view.metric_label(found[0])
         # Each metric has its own scale, centred on no difference.
-        reach = 1.35 * max(abs(row[end]) for row in found for end in ("ci_low", "ci_high")) or 1
+        reach = 1.45 * max(abs(row[end]) for row in found for end in ("ci_low", "ci_high")) or 1
         frame[f"xaxis{suffix}"] = axis(
             range=[-reach, reach],
             anchor=f"y{suffix}",
@@ -190,7 +190,7 @@ def comparison(view: View) -> Chart | None:
             good_half = {"x0": 0.5, "x1": 0.5 + sign / 2, "y0": domain[0], "y1": domain[1]}
             frame["shapes"].append(_SHADE | good_half)
             side = {"x": good_half["x1"], "xanchor": "right" if sign > 0 else "left", "xref": "paper"}
-            level = {"y": domain[1], "yanchor": "top", "yref": "paper", "borderpad": 0, "font": {"size": 10}}
+            level = {"y": sum(domain) / 2, "yanchor": "middle", "yref": "paper", "borderpad": 0, "font": {"size": 10}}
             frame["annotations"].append(annotation("better", **side, **level))
         frame["shapes"].append(guide([0, 0], domain, xref=f"x{suffix}", yref="paper"))
         for row in found:
@@ -201,4 +201,4 @@ def comparison(view: View) -> Chart | None:
         f"Model minus baseline, with {view.level} intervals. The shaded side is better. "
         "A bar that crosses the dotted line may be chance."
     )
-    return Chart("Differences at a glance", caption, data, frame, wide=True)
+    return Chart("Differences at a glance", caption, data, frame, wide=len(view.all_models) > 2)

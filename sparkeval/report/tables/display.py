@@ -26,6 +26,8 @@ class DisplayTable:
     title: str
     rows: list[dict[str, Cell]]
     note: str = ""
+    # Otherwise the page may put it beside another card.
+    wide: bool = True
 
     @property
     def headings(self) -> list[str]:

@@ -79,6 +79,11 @@ def _pairing(table: pa.Table) -> str:
     return "The tests are paired: the models share their rows."
 
 
+def _why_untested(rows: list[Row]) -> list[str]:
+    reasons = dict.fromkeys(row["note"] for row in rows if row["ci_low"] is None and row["note"])
+    return [f"Untested: {shown(reason, 200)}." for reason in reasons]
+
+
 def differences(view: View, *, with_tests: bool) -> DisplayTable:
     found = headline_differences(view)
     rows: list[dict[str, Cell]] = [
@@ -86,14 +91,19 @@ def differences(view: View, *, with_tests: bool) -> DisplayTable:
             "Model": _challenger_name(view, row),
             "Metric": view.metric_label(row),
             **_difference(view, row),
-            "Test": shown(row["test"] or f"none: {row['note']}", 200) if with_tests else "",
+            "Test": shown(row["test"] or "none") if with_tests else "",
         }
         for row in found[: view.most_rows]
     ]
     return DisplayTable(
         f"Differences: {_against(view)}",
         rows,
-        sentences(_pairing(view.whole("comparison")), left_out(len(rows), len(found), "rows", "comparison")),
+        sentences(
+            _pairing(view.whole("comparison")),
+            *_why_untested(found),
+            left_out(len(rows), len(found), "rows", "comparison"),
+        ),
+        wide=len(view.all_models) > 2,
     )
 
 

@@ -1,5 +1,8 @@
 """Charts of the threshold sweep."""
 
+import math
+from collections.abc import Callable
+
 import pyarrow as pa
 
 from sparkeval.report.charts.chart import (
@@ -15,12 +18,14 @@ from sparkeval.report.charts.chart import (
     model_series,
     of_model,
     series,
+    values,
 )
 from sparkeval.report.view import ANY, Decision, Model, View
 from sparkeval.report.wording import sentences
 from sparkeval.tasks.classification.charts import AT_THRESHOLD, ROC_HOVER, curve, roc_layout
 
 _MAX_LINEAR_LIFT = 25
+_MAX_LINEAR_SPAN = 25
 _LEADING = {"color": INK, "width": 1}
 _FLAGGED = "top %{x:.3~%} by score<br>"
 
@@ -89,6 +94,17 @@ def _named_thresholds(view: View, model: Model) -> dict[float, str]:
     return {threshold: ", ".join(shared) for threshold, shared in names.items()}
 
 
+def _threshold_axis(points: pa.Table) -> tuple[Spec, Callable[[float], float]]:
+    """The axis, and where on it a label goes. It is logarithmic if most scores are tiny, as with rare positives."""
+    scores = values(points, "threshold", "share_flagged")
+    median = next((score for score, flagged in scores if (flagged or 0) >= 0.5), 0)
+    if scores[-1][0] > 0 and median < scores[0][0] / _MAX_LINEAR_SPAN:
+        return axis(
+            "Threshold", type="log", exponentformat="power", minexponent=2, dtick=1 if scores[-1][0] > 1e-7 else None
+        ), math.log10
+    return axis("Threshold", exponentformat="e"), float
+
+
 def thresholds(view: View) -> Chart | None:
     model = view.models[0]
     points = _sweeps(view).get(model)
@@ -104,12 +120,13 @@ def thresholds(view: View) -> Chart | None:
     low, high = points["threshold"][-1].as_py(), points["threshold"][0].as_py()
     # A threshold far outside the scores would squeeze the curves into a corner.
     marks = {at: name for at, name in _named_thresholds(view, model).items() if low <= at <= high}
+    across, position = _threshold_axis(points)
     leading = view.overall.get((model, "tp"), {}).get("threshold")
     shapes = [guide([at, at], [0, 1]) | ({"line": _LEADING} if at == leading else {}) for at in marks]
     upright = {"y": 1, "yanchor": "top", "textangle": -90, "font": {"size": 11}, "bgcolor": "rgba(255,255,255,0.75)"}
     names = [
         # Neighbours are named on opposite sides of their lines, in case they are close.
-        annotation(marks[at], x=at, xanchor="left" if place % 2 else "right", **upright)
+        annotation(marks[at], x=position(at), xanchor="left" if place % 2 else "right", **upright)
         for place, at in enumerate(sorted(marks))
     ]
     return Chart(
@@ -120,7 +137,7 @@ def thresholds(view: View) -> Chart | None:
             "The headlines use the solid one." if leading in marks and len(marks) > 1 else "",
         ),
         lines,
-        layout(axis("Threshold", exponentformat="e"), axis(range=UNIT_RANGE), shapes=shapes, annotations=names),
+        layout(across, axis(range=UNIT_RANGE), shapes=shapes, annotations=names),
     )
 
 
