@@ -10,7 +10,7 @@ import pytest
 SET_UP = """
 import time, pyarrow as pa, sparkeval
 def evaluate(seconds):
-    batch = pa.record_batch({"y": [1.0], "p": [2.0]})
+    batch = pa.RecordBatch.from_pydict({"y": [1.0], "p": [2.0]})
     def batches():
         time.sleep(seconds)
         yield batch

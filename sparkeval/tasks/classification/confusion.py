@@ -13,7 +13,7 @@ from sparkeval.report.wording import UNDEFINED, amount, labels, percent, sentenc
 _MAX_WITH_FIGURES = 12
 _MAX_LEVEL_LETTERS = 28
 # Cells with figures in them stay light enough for dark text.
-_LIGHT_BLUES = [[0, "#F5F9FC"], [0.15, "#D5E7F4"], [1, "#4FA0D6"]]
+_LIGHT_BLUES = [[0, "#F5F9FC"], [0.15, "#D5E7F4"], [1, "#78B7E2"]]
 _BLUES = [[0, "#F5F9FC"], [0.15, "#C3DDF0"], [1, "#084A7A"]]
 
 

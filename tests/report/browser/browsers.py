@@ -29,6 +29,17 @@ def _program(*names):
 
 
 def start(name, *, dark):
+    """Firefox's BiDi connection, through which the tests set the screen's size, very rarely fails to open."""
+    driver = _launch(name, dark)
+    try:
+        driver.browsing_context.get_tree()
+    except Exception:
+        driver.quit()
+        return _launch(name, dark)
+    return driver
+
+
+def _launch(name, dark):
     """Given both programs' paths, selenium neither downloads anything nor reports its use."""
     webdriver = pytest.importorskip("selenium.webdriver")
     if name == "chromium":

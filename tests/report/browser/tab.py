@@ -97,10 +97,9 @@ class Tab:
             element,
         )
 
-    def hover(self, card, point):
-        """The lines of the label that a point of the card's first trace shows."""
-        chart = self.find(".chart", card)
-        self.run("Plotly.Fx.hover(arguments[0], [{curveNumber: 0, pointNumber: arguments[1]}])", chart, point)
+    def hover(self, card, place):
+        """The lines of the label that the card's chart shows there. `place` is as plotly's `Fx.hover` takes it."""
+        self.run("Plotly.Fx.hover(arguments[0], arguments[1])", self.find(".chart", card), place)
         # plotly draws at most one label every 50 ms.
         time.sleep(0.06)
         return self.texts(".hovertext .line", card)

@@ -22,7 +22,8 @@ def test_every_threshold_that_a_curve_shows_reproduces_its_counts(tab):
     tab.show(examples.binary)
     for title in ("ROC curve", "Precision and recall", "Metrics against threshold"):
         for point in (3, 150, 300, 450):
-            words = " ".join(tab.hover(tab.card(title), point)).replace(",", "").split()
+            lines = tab.hover(tab.card(title), [{"curveNumber": 0, "pointNumber": point}])
+            words = " ".join(lines).replace(",", "").split()
             shown = {name: float(words[words.index(name) + 1]) for name in ("threshold", "TP", "FP")}
             called = score >= shown["threshold"]
             assert (shown["TP"], shown["FP"]) == (np.sum(label[called]), np.sum(1 - label[called]))
@@ -62,4 +63,5 @@ def test_markup_in_names_is_shown_and_not_run(tab):
         assert names == {f"{examples.MARKUP[1]} = {text}" for text in examples.MARKUP}
         assert examples.MARKUP[1] in tab.texts("#verdict")[0]
         assert set(drawn_names) <= set(tab.texts(".legendtext, .xtick text"))
-    assert tab.hover(tab.card("Confusion matrix"), [0, 0])[0].removeprefix("actual ") in examples.MARKUP
+    lines = tab.hover(tab.card("Confusion matrix"), {"xval": 1, "yval": 0})
+    assert lines[:2] == [f"actual {examples.MARKUP[0]}", f"predicted {examples.MARKUP[1]}"]
