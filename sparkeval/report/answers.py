@@ -64,6 +64,8 @@ def _how_good(view: View) -> Iterator[str]:
             yield f"{name} is undefined{figure.hint and f': {figure.hint}'}."
         else:
             yield f"{name} is {figure.text}{figure.interval and f' ({_interval(view, figure)})'}."
+    if view.several_models:
+        yield "Set baseline to one of the models to test whether the others are better."
 
 
 def _best_challenger(view: View) -> Row | None:
@@ -109,7 +111,9 @@ def _other_metrics(view: View, main: Row) -> Iterator[str]:
         names = [view.metric_label(row) for row in rows if models.verdict(view, row) == verdict]
         is_counted = verdict == models.verdict(view, main) and len(names) > 2
         claims.append(f"{verdict} on {len(names) if is_counted else listing(names or ['none'])}")
-    if rows:
+    if rows and not {"better", "worse"} & {models.verdict(view, row) for row in rows}:
+        yield "No other headline metric shows a clear difference."
+    elif rows:
         others = counted(len(rows), "other headline metric")
         yield f"Of {others}, {view.model_name(main['model'])} is clearly {' and '.join(claims)}."
 

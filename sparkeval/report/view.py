@@ -101,6 +101,8 @@ class View:
     def all_models(self) -> list[Model]:
         """The baseline first."""
         names = self.whole("metrics")["model"].unique().to_pylist()
+        # Beside named models, None stands for the rows that were dropped for naming none.
+        names = [name for name in names if name is not None] or names
         return sorted(names, key=lambda name: name != self.result.baseline)
 
     @property

@@ -88,6 +88,19 @@ def test_of_many_models_the_best_is_named():
     assert found[2].startswith("c is better than a on MAE")
 
 
+def test_rows_that_name_no_model_are_not_taken_for_one():
+    columns = {"m": ["a", "a", "b", "b", None]}
+    options = {"columns": columns, "model": "m", "on_invalid": "drop"}
+    compared, apart = (said(of_errors({"p": [1.0, 3, 2, 4, 9]}, baseline=name, **options)) for name in ("a", None))
+    assert compared[1].startswith("There is no clear difference between b and a on MAE: 3.0000 against 2.0000")
+    assert compared[2] == "No other headline metric shows a clear difference."
+    assert [sentence.split(" (")[0] for sentence in apart[1:]] == [
+        "MAE of a is 2.0000",
+        "MAE of b is 3.0000",
+        "Set baseline to one of the models to test whether the others are better.",
+    ]
+
+
 def test_a_winner_that_loses_somewhere_is_told_on():
     old, new = np.tile([4.0, 6.0], 500), np.append(np.tile([1.0, 2.0], 475), np.tile([19.0, 21.0], 25))
     found = said(of_errors({"old": old, "new": new}, columns={"s": ["big"] * 950 + ["small"] * 50}, slices="s"))

@@ -9,7 +9,7 @@ from sparkeval.report.wording import UNDEFINED, left_out, sentences, shown
 
 
 def headline_differences(view: View) -> list[Row]:
-    rows = view.leading(view.whole("comparison", metric=view.headlines)).to_pylist()
+    rows = view.leading(view.whole("comparison", metric=view.headlines, model=view.all_models)).to_pylist()
     places = {model: place for place, model in enumerate(view.all_models)}
     return sorted(rows, key=lambda row: (places[row["model"]], view.headlines.index(row["metric"])))
 
@@ -112,7 +112,7 @@ def slices_by_loss(view: View) -> pa.Table | None:
     if not (view.result.settings.slices and view.whole("comparison").num_rows):
         return None
     table = view.result.table("comparison")
-    table = view.leading(having(table, metric=view.headlines, slice_key=ANY, window_start=None))
+    table = view.leading(having(table, metric=view.headlines, model=view.all_models, slice_key=ANY, window_start=None))
     tested = having(table, ci_low=ANY)["metric"].unique().to_pylist()
     metric = next((name for name in view.headlines if name in tested and view.metric(name).sign), None)
     if metric is None:
