@@ -14,6 +14,7 @@ from sparkeval.engines.choosing import Scanner, explained
 from sparkeval.engines.schema import SourceSchema
 from sparkeval.errors import DataError, SettingsError, SparkevalError
 from sparkeval.passes import bind_tasks, read_until_sure
+from sparkeval.report import progress
 from sparkeval.result import FirstRun, Result, check_reference
 from sparkeval.settings import Fairness, Gate, Settings, TimeWindow
 from sparkeval.sources.resolve import open_source
@@ -115,7 +116,8 @@ def evaluate(
             "evaluate takes a table and a task, not labels and predictions. "
             "Call it like evaluate({'y': y, 'p': p}, Binary('y', 'p')), or with Multiclass or Regression."
         )
-    return run(data, Settings.from_mapping(given | misspelt), spark, reference)
+    with progress.in_ipython():
+        return run(data, Settings.from_mapping(given | misspelt), spark, reference)
 
 
 @quiet_query_logs()

@@ -27,6 +27,8 @@ class Chart:
     layout: Spec
     note: str = ""
     wide: bool = False
+    # In pixels. On a narrower screen the chart scrolls sideways.
+    least_width: int = 0
 
 
 def literal(text: str) -> str:
@@ -102,6 +104,10 @@ def model_series(view: View, model: Model, hover: str, **options: Any) -> Spec:
 def guide(x: list[float], y: list[float], **references: str) -> Spec:
     """A dotted line to compare with."""
     return {"type": "line", "x0": x[0], "x1": x[1], "y0": y[0], "y1": y[1], "line": GUIDE} | references
+
+
+def annotation(text: str, **options: Any) -> Spec:
+    return {"text": literal(text), "showarrow": False} | options
 
 
 def error_bars(rows: list[Row], column: str) -> Spec:

@@ -26,6 +26,8 @@ class DisplayTable:
     title: str
     rows: list[dict[str, Cell]]
     note: str = ""
+    # Otherwise the page may put it beside another card.
+    wide: bool = True
 
     @property
     def headings(self) -> list[str]:
@@ -56,6 +58,10 @@ def estimate(view: View, row: Row | None, column: str = "value") -> Figure:
     digits = digits_apart(low, high)
     interval = "" if None in (low, high) else f"[{number(low, digits)}, {number(high, digits)}]"
     return Figure(value, number(value, digits), interval, hint)
+
+
+def slice_cell(view: View, row: Row) -> dict[str, Cell]:
+    return {"Slice": shown(view.slice_name(row), 48)}
 
 
 def model_cell(view: View, model: Model) -> dict[str, Cell]:

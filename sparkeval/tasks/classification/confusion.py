@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from sparkeval.report.charts.chart import INK, Chart, axis, layout, literal, of_model
 from sparkeval.report.summary import aligned, wrapped
 from sparkeval.report.view import Model, View
-from sparkeval.report.wording import UNDEFINED, amount, percent, sentences, shown
+from sparkeval.report.wording import UNDEFINED, amount, labels, percent, sentences, shown
 
 _MAX_WITH_FIGURES = 12
+_MAX_LEVEL_LETTERS = 28
 # Cells with figures in them stay light enough for dark text.
-_LIGHT_BLUES = [[0, "#F5F9FC"], [0.15, "#D5E7F4"], [1, "#4FA0D6"]]
+_LIGHT_BLUES = [[0, "#F5F9FC"], [0.15, "#D5E7F4"], [1, "#78B7E2"]]
 _BLUES = [[0, "#F5F9FC"], [0.15, "#C3DDF0"], [1, "#084A7A"]]
 
 
@@ -31,10 +32,10 @@ def _note(view: View, found: Grid) -> str:
 def as_lines(view: View, model: Model, found: Grid | None) -> list[str]:
     if found is None:
         return []
-    headings = [shown(name, max(9, 72 // len(found.classes))) for name in found.classes]
+    headings = labels(found.classes, max(9, 72 // len(found.classes)))
     rows = [
-        [shown(name, 24), *map(amount, weights)]
-        for name, weights in zip(found.classes, found.weight.tolist(), strict=True)
+        [name, *map(amount, weights)]
+        for name, weights in zip(labels(found.classes, 24), found.weight.tolist(), strict=True)
     ]
     title = sentences(
         "Confusion matrix",
@@ -74,7 +75,7 @@ def heatmap(view: View, found: Grid | None, title: str, caption: str, *, by_shar
     weights = found.weight.tolist()
     shares = [[weight / sum(row) if any(row) else None for weight in row] for row in weights]
     names = [*found.classes, "(all others)"][:width]
-    ticks = [literal(shown(name, 16)) for name in names]
+    ticks = [literal(name) for name in labels(names, 16)]
     hovers = [
         [
             literal(f"actual {shown(actual)}") + "<br>" + literal(f"predicted {shown(predicted)}") + "<br>"
@@ -104,9 +105,11 @@ def heatmap(view: View, found: Grid | None, title: str, caption: str, *, by_shar
     }
     # Cells sit at numbers, so that classes such as "7" and "007", or names cut alike, stay apart.
     style = {"showgrid": False, "tickfont": {"size": 12 if size <= _MAX_WITH_FIGURES else 9}}
+    # Left to plotly, long labels slant to the right, where the last one has no room and is dropped.
+    slant = -90 if size > _MAX_WITH_FIGURES else -40 if width * max(map(len, ticks)) > _MAX_LEVEL_LETTERS else 0
     frame = layout(
-        axis("Predicted", tickvals=list(range(width)), ticktext=ticks, **style),
+        axis("Predicted", tickvals=list(range(width)), ticktext=ticks, tickangle=slant, **style),
         axis("Actual", tickvals=list(range(size)), ticktext=ticks[:size], autorange="reversed", **style),
         height=340 if size <= 8 else 380 if size <= _MAX_WITH_FIGURES else 500,
     )
-    return Chart(of_model(view, title), caption, [trace], frame, _note(view, found))
+    return Chart(of_model(view, title), caption, [trace], frame, _note(view, found), least_width=440 * (size > 8))
