@@ -41,7 +41,7 @@ class Drift:
         reference = self.reference
         if not reference.measurer.score_cells():
             raise NoIntervalError("the reference has no scores")
-        (ours, width), (theirs, their_width) = map(_score_series, (self.measurer, reference.measurer))
+        (ours, width), (theirs, their_width) = map(score_cells, (self.measurer, reference.measurer))
         classes = reference.class_places if width > 1 else np.zeros(1, np.intp)
         # One more series, which is empty, stands for every twin that is missing.
         missing = len(reference.measurer.rows) * their_width
@@ -106,7 +106,7 @@ def _plain(tables: Sequence[Cells], *keys: str) -> Cells:
     return concatenate([*map(plain, tables)])
 
 
-def _score_series(measurer: Measurer) -> tuple[Cells, int]:
+def score_cells(measurer: Measurer) -> tuple[Cells, int]:
     """The scores of labelled and pending rows, with a `group` for each group and class, and the number of classes."""
     tables = [*measurer.score_cells(), *filter(None, [measurer.state.tables.get("pending")])]
     width = len(measurer.classes) if "class" in tables[0] else 1

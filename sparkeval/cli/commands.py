@@ -18,8 +18,10 @@ from sparkeval.cli import flags, terminal
 from sparkeval.cli.arguments import job_of
 from sparkeval.cli.job import Destinations, JobConfig
 from sparkeval.cli.roll_up import chosen_runs
+from sparkeval.cli.run_list import read_history
 from sparkeval.earlier_runs import find_reference, previous_run
 from sparkeval.errors import SettingsError, SetupError, StoreError
+from sparkeval.report.history import history_lines, history_page
 from sparkeval.result import FirstRun, Result, saved_runs
 from sparkeval.settings import Gate, Settings
 from sparkeval.spark import session
@@ -70,7 +72,7 @@ def _reference(job: JobConfig) -> Result | FirstRun | None:
 
 def _history(arguments: argparse.Namespace) -> None:
     _check(Destinations(report=arguments.report))
-    runs = read_history(arguments.target, session.get_spark)
+    runs = read_history(arguments.target)
     if arguments.report:
         _write_report(lambda: history_page(runs), arguments.report)
     terminal.answer(_json_lines(runs.table) if arguments.json else history_lines(runs))

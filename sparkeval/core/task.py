@@ -185,6 +185,11 @@ class Task(Declared):
         return self
 
     @property
+    def estimated_at(self) -> float | None:
+        """The threshold of the estimates for pending rows, unless they use a prediction."""
+        return None
+
+    @property
     def shares_thresholds(self) -> bool:
         """Whether slices and windows use the threshold that an operating point has for the whole table."""
         return True
@@ -210,6 +215,10 @@ class Task(Declared):
     def sections(self, view: View) -> Mapping[str, Sequence[str | DisplayTable]]:
         """The task's own tabs of the report, each with tables and names of charts."""
         return {"Errors": list(self.charts())}
+
+    def answers(self, view: View, model: str | None) -> Iterable[str]:
+        """The task's own sentences for the opening of the summary and the report."""
+        return ()
 
     def summary(self, view: View) -> Iterable[list[str]]:
         """The task's own blocks of lines in the summary."""

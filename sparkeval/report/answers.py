@@ -2,8 +2,14 @@
 
 from collections.abc import Iterator
 
+from sparkeval.report.monitoring_answers import (
+    what_changed,
+    what_is_pending,
+    where_the_loss_is_high,
+    who_is_treated_worse,
+)
 from sparkeval.report.tables import gates, models
-from sparkeval.report.tables.display import Figure, estimate
+from sparkeval.report.tables.display import estimate
 from sparkeval.report.tables.windows import window_rows
 from sparkeval.report.view import ANY, Model, Row, View, having
 from sparkeval.report.wording import LONGEST, amount, counted, listing, number, percent, shown
@@ -14,19 +20,27 @@ _RARE = 0.05
 
 def answers(view: View) -> list[str]:
     """Plain text. Each question yields its sentences, or none where it does not apply."""
-    if not view.result.measurer.counts["rows"]:
+    counts = view.result.measurer.counts
+    if not (counts["rows"] or counts["rows_pending"]):
         return [*_did_it_pass(view), "There are no valid rows to evaluate."]
-    questions = (
-        _did_it_pass,
-        _how_good,
-        _which_is_better,
-        _where_it_loses,
-        _weakest_slice,
-        _weakest_window,
-        _weakest_class,
-        _base_rate,
-    )
-    return [sentence for question in questions for sentence in question(view)]
+    model = _subject(view)
+    changes = [*what_changed(view, model), *what_is_pending(view, model)]
+    if not counts["rows"]:
+        return [*_did_it_pass(view), *changes]
+    return [
+        *_did_it_pass(view),
+        *_how_good(view),
+        *_which_is_better(view),
+        *_where_it_loses(view),
+        *changes,
+        *where_the_loss_is_high(view, model),
+        *_weakest_slice(view),
+        *_weakest_window(view),
+        *_weakest_class(view),
+        *who_is_treated_worse(view, model),
+        *view.result.task.answers(view, model),
+        *_base_rate(view),
+    ]
 
 
 def _did_it_pass(view: View) -> Iterator[str]:
@@ -48,10 +62,6 @@ def _did_it_pass(view: View) -> Iterator[str]:
         yield f"The gates {rules} are not applicable." if skipped[1:] else f"The gate {rules} is not applicable."
 
 
-def _interval(view: View, figure: Figure) -> str:
-    return f"{view.level} interval {figure.interval[1:-1].replace(', ', ' to ')}"
-
-
 def _how_good(view: View) -> Iterator[str]:
     """With several models, the comparison says this."""
     if view.whole("comparison").num_rows or not view.headlines:
@@ -63,7 +73,7 @@ def _how_good(view: View) -> Iterator[str]:
         if figure.value is None:
             yield f"{name} is undefined{figure.hint and f': {figure.hint}'}."
         else:
-            yield f"{name} is {figure.text}{figure.interval and f' ({_interval(view, figure)})'}."
+            yield f"{name} is {figure.text}{figure.interval and f' ({models.interval_words(view, figure)})'}."
     if view.several_models:
         yield "Set baseline to one of the models to test whether the others are better."
 
@@ -98,7 +108,9 @@ def _which_is_better(view: View) -> Iterator[str]:
     p_value = models.p_value(row).text
     sureness = "it has no test, so it may be chance"
     if difference.interval:
-        sureness = f"{_interval(view, difference)}, p {f'< {p_value[1:]}' if '<' in p_value else f'= {p_value}'}"
+        sureness = (
+            f"{models.interval_words(view, difference)}, p {f'< {p_value[1:]}' if '<' in p_value else f'= {p_value}'}"
+        )
     yield f"{claim} on {metric}: {_against_baseline(view, row)}, a difference of {difference.text} ({sureness})."
     yield from _other_metrics(view, row)
 
@@ -157,6 +169,9 @@ def _weakest_slice(view: View) -> Iterator[str]:
     row = ranked.slice(0, 1).to_pylist()[0]
     if (row["sure_shortfall"] or 0) > 0:
         yield f"{name} is weakest where {view.slice_name(row)}: {_against_overall(view, row)}."
+    elif view.result.settings.search:
+        # The search has given a surer answer.
+        return
     elif row["shortfall"] > 0:
         # No slice is surely behind, so the one with the worst value is named.
         row = ranked.sort_by([("shortfall", "descending")]).slice(0, 1).to_pylist()[0]
@@ -211,7 +226,7 @@ def _base_rate(view: View) -> Iterator[str]:
     model = view.models[0]
     for row in view.whole("metrics", metric="prevalence", model=model, value=ANY).slice(0, 1).to_pylist():
         share, total = row["value"], view.overall[model, view.unit]["value"]
-        positives = share * total if view.result.settings.weight else round(share * total)
+        positives = share * total if view.unit == "weight" else round(share * total)
         rate = f"{share * 100:.2g}%" if 1e-6 <= share < 0.01 else percent(share)
         whose = f" for {view.model_name(model)}" if view.result.settings.model else ""
         counts = f"{amount(round(positives, 6))} of {amount(total)} {'in weight' if view.unit == 'weight' else 'rows'}"

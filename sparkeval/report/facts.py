@@ -26,7 +26,7 @@ def title(views: list[View]) -> str:
 
 def subject(views: list[View]) -> str:
     """Tasks with their own filters have different numbers of rows."""
-    rows = {view.result.measurer.counts["rows"] for view in views}
+    rows = {view.result.measurer.counts["rows"] + view.result.measurer.counts["rows_pending"] for view in views}
     return f"{'up to ' * (len(rows) > 1)}{counted(max(rows), 'row')} from {shown(views[0].run.info['source'], 160)}"
 
 
@@ -46,10 +46,17 @@ def inputs(view: View) -> dict[str, str]:
         "where": "; ".join(shown(where, 300) for where in filters),
         "slices": _names([" x ".join(shown(column, 40) for column in cross) for cross in settings.slices]),
         "windows": f"each {window.every} ({shown(window.column)}, {window.timezone})" if window else "",
+        "search": _columns(settings.search),
         "run": _columns(view.run.run_id),
+        "reference": reference_name(view) if result.reference else "",
         "merged from": _names([shown(run, 40) for run in view.run.info.get("merged_from") or []]),
     }
     return {name: text for name, text in facts.items() if text}
+
+
+def reference_name(view: View) -> str:
+    run_id = view.run.info["reference"]["run_id"]
+    return "the reference run" if run_id is None else shown(run_id, 40)
 
 
 def assumption(view: View) -> str:
@@ -61,8 +68,8 @@ def assumption(view: View) -> str:
 
 
 def dropped_line(view: View) -> str:
-    rows, dropped, _ = view.result.measurer.counts.values()
-    return f"Dropped {counted(dropped, 'invalid row')} ({percent(dropped / (rows + dropped))})" if dropped else ""
+    dropped, rows = view.result.measurer.counts["rows_dropped"], sum(view.result.measurer.counts.values())
+    return f"Dropped {counted(dropped, 'invalid row')} ({percent(dropped / rows)})" if dropped else ""
 
 
 def method(view: View) -> dict[str, str]:

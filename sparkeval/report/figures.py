@@ -10,6 +10,7 @@ from sparkeval.analysis.run_result import RunResult
 from sparkeval.errors import ResultLookupError, SetupError, listed
 from sparkeval.report.charts import groups
 from sparkeval.report.charts.chart import Chart, literal
+from sparkeval.report.charts.drift import drift
 from sparkeval.report.tables.overall import models_left_out
 from sparkeval.report.view import View
 from sparkeval.report.wording import sentences
@@ -26,6 +27,7 @@ class Drawing(NamedTuple):
 
 
 _OF_ANY_TASK = {draw.__name__: Drawing(draw) for draw in (groups.comparison, groups.slices, groups.windows)}
+_OF_ANY_TASK["drift"] = Drawing(drift, holds_one_model=True)
 
 
 def drawings(view: View) -> dict[str, Drawing]:

@@ -16,7 +16,7 @@ from sparkeval.report.figures import charts, require_plotly
 from sparkeval.report.markup import Html, definitions, jump, note, table_card, tag
 from sparkeval.report.overview import anchor, overview, verdict
 from sparkeval.report.summary import summary
-from sparkeval.report.tables import gates, models, overall, slices, windows
+from sparkeval.report.tables import changes, fairness, gates, models, overall, problems, slices, windows
 from sparkeval.report.tables.display import DisplayTable
 from sparkeval.report.view import View
 from sparkeval.report.wording import sentences, shown
@@ -40,28 +40,32 @@ def page(result: RunResult, most_rows: int = View.most_rows) -> str:
     views = [View(result, part, most_rows) for part in result.parts.values()]
     sections = [_sections(view) if view.has_rows else {} for view in views]
     drawn = [part for of_task in sections for parts in of_task.values() for part in parts if isinstance(part, Chart)]
+    content = [
+        tag("header", tag("h1", facts.title(views)), tag("p.subject", facts.subject(views)), verdict(views), id="top"),
+        tag("noscript", note("The charts need JavaScript.")),
+        *map(_task, views, sections),
+        tag("footer", definitions("dl.inputs", facts.method(views[0]))),
+    ]
+    return document(f"{facts.title(views)}: {shown(result.run_id or result.info['source'])}", content, drawn)
+
+
+def document(title: str, content: Sequence[Html], drawn: Sequence[Chart]) -> str:
+    """A whole page. `drawn` has the charts of the content's cards, in their order."""
     specs = json.dumps([{"data": chart.data, "layout": chart.layout} for chart in drawn], separators=(",", ":"))
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
-        tag("title", f"{facts.title(views)}: {shown(result.run_id or result.info['source'])}"),
+        tag("title", title),
         tag("style", _asset("report.css")),
-    )
-    main = tag(
-        "main",
-        tag("header", tag("h1", facts.title(views)), tag("p.subject", facts.subject(views)), verdict(views), id="top"),
-        tag("noscript", note("The charts need JavaScript.")),
-        map(_task, views, sections),
-        tag("footer", definitions("dl.inputs", facts.method(views[0]))),
     )
     scripts = [
         tag("script", _packed_plotly(), type="text/plain", id="plotly"),
         tag("script", _packed(f"window.charts={specs}"), type="text/plain", id="chart-specs"),
         tag("script", _asset("report.js")),
     ]
-    return "<!doctype html>" + tag("html", head, tag("body", main, scripts), lang="en")
+    return "<!doctype html>" + tag("html", head, tag("body", tag("main", content), scripts), lang="en")
 
 
 def notebook_view(result: RunResult) -> str:
@@ -70,14 +74,14 @@ def notebook_view(result: RunResult) -> str:
     Jupyter removes frames and styles from a notebook that it does not trust, which leaves the summary.
     """
     try:
-        document = page(result)
-        if len(html.escape(document).encode()) > _MAX_NOTEBOOK_BYTES:
-            document = page(result, most_rows=100)
+        text = page(result)
+        if len(html.escape(text).encode()) > _MAX_NOTEBOOK_BYTES:
+            text = page(result, most_rows=100)
     except SetupError as error:
         return str(tag("pre", f"{summary(result)}\n\n{error}"))
     frame = tag(
         "iframe",
-        srcdoc=document,
+        srcdoc=text,
         sandbox="allow-scripts allow-downloads",
         title="sparkeval report",
         style="width:100%;height:820px;border:0",
@@ -90,6 +94,15 @@ def _sections(view: View) -> Sections:
     sections: dict[str, Sequence[str | DisplayTable]] = {
         "Gates": [gates.failures(view)],
         "Models": [models.differences(view, with_tests=True), "comparison", models.differences_by_slice(view)],
+        "Changes": [
+            changes.changes(view),
+            changes.estimates(view),
+            "drift",
+            changes.drift(view, view.most_rows),
+            changes.changes_by_slice(view),
+        ],
+        "Problems": [problems.problem_slices(view, view.most_rows)],
+        "Fairness": [*fairness.rates(view), *fairness.gaps(view)],
         **view.result.task.sections(view),
         "Slices": ["slices", slices.every_slice(view)],
         "Time": ["windows", windows.every_window(view)],
@@ -99,8 +112,8 @@ def _sections(view: View) -> Sections:
     def shown_as(part: str | DisplayTable) -> Sequence[Chart | DisplayTable]:
         return charts(view, part) if isinstance(part, str) else [part] if part.rows else []
 
-    cards = {title: [card for part in parts for card in shown_as(part)] for title, parts in sections.items()}
-    return {title: found for title, found in cards.items() if found}
+    found_by_title = {title: [card for part in parts for card in shown_as(part)] for title, parts in sections.items()}
+    return {title: found for title, found in found_by_title.items() if found}
 
 
 def _task(view: View, sections: Sections) -> Html:
@@ -115,12 +128,12 @@ def _task(view: View, sections: Sections) -> Html:
             jump(f"{shown(view.result.name, 24)}:", anchor(view)) if is_one_of_several else "",
             (jump(title, anchor(view, title)) for title in sections),
         ),
-        (tag("section", tag("h2", title), _cards(parts), id=anchor(view, title)) for title, parts in sections.items()),
+        (tag("section", tag("h2", title), cards(parts), id=anchor(view, title)) for title, parts in sections.items()),
         id=anchor(view),
     )
 
 
-def _cards(parts: list[Chart | DisplayTable]) -> Html:
+def cards(parts: list[Chart | DisplayTable]) -> Html:
     return tag("div.cards", (_chart_card(part) if isinstance(part, Chart) else table_card(part) for part in parts))
 
 

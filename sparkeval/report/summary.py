@@ -6,10 +6,10 @@ import unicodedata
 from sparkeval.analysis.run_result import RunResult
 from sparkeval.report import facts
 from sparkeval.report.answers import answers
-from sparkeval.report.tables import gates, models, overall, slices
+from sparkeval.report.tables import changes, fairness, gates, models, overall, problems, slices
 from sparkeval.report.tables.display import Cell, DisplayTable, Figure
 from sparkeval.report.view import View
-from sparkeval.report.wording import Shortened, in_full, labels
+from sparkeval.report.wording import Shortened, in_full, labels, listing
 
 _WIDTH = 100
 
@@ -30,14 +30,21 @@ def summary(result: RunResult) -> str:
 
 def _details(view: View) -> list[list[str]]:
     blocks = [_gates(view), _dropped(view)]
-    if view.has_rows:
-        blocks += [
-            table_lines(overall.headlines(view)),
-            table_lines(models.differences(view, with_tests=False)),
-            *view.result.task.summary(view),
-            table_lines(slices.weakest(view, 5)),
-        ]
-    return blocks
+    if not view.has_rows:
+        return blocks
+    monitoring = [*map(table_lines, (changes.changes(view), changes.drift(view, 3), changes.estimates(view)))]
+    if view.result.measurer.counts["rows_pending"] and not view.result.measurer.counts["rows"]:
+        return blocks + monitoring
+    return [
+        *blocks,
+        table_lines(overall.headlines(view)),
+        table_lines(models.differences(view, with_tests=False)),
+        *monitoring,
+        *view.result.task.summary(view),
+        table_lines(problems.problem_slices(view, 5)),
+        table_lines(slices.weakest(view, 5)),
+        *(table_lines(table, intervals=False) for table in fairness.rates(view)),
+    ]
 
 
 def wrapped(text: str, first: str = "  ", later: str = "  ") -> list[str]:
@@ -101,7 +108,7 @@ def _footnotes(table: DisplayTable) -> list[str]:
     for row in table.rows:
         if note := row.get("Note"):
             names.setdefault(note, []).append(str(row[table.headings[0]]))
-    return [line for note, rows in names.items() for line in wrapped(f"{', '.join(rows)}: {note}.")]
+    return [line for note, rows in names.items() for line in wrapped(f"{listing(rows)}: {note}.")]
 
 
 def _texts(cells: list[Cell]) -> list[str]:

@@ -1,6 +1,7 @@
 """The rows of a result that the summary, the page and the charts all draw on."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -32,6 +33,11 @@ def having(table: pa.Table, **wanted: Any) -> pa.Table:
 
 def keyed(table: pa.Table, *keys: str) -> dict[tuple[Any, ...], Row]:
     return {tuple(row[key] for key in keys): row for row in table.to_pylist()}
+
+
+def _relation(value: str) -> str:
+    """The search names a range of numbers like [200, 300)."""
+    return "in" if re.fullmatch(r"[\[(][-+.\deinf]+, [-+.\deinf]+[\])]", value) else "="
 
 
 class Decision(NamedTuple):
@@ -121,7 +127,7 @@ class View:
 
     @property
     def unit(self) -> str:
-        return "weight" if self.result.settings.weight else "rows"
+        return "weight" if self.result.measurer.is_weighted else "rows"
 
     @property
     def level(self) -> str:
@@ -136,7 +142,9 @@ class View:
     def leading(self, table: pa.Table) -> pa.Table:
         """One row for each group and metric: not those of single classes, nor of later decisions."""
         table = having(table, class_name=None)
-        others = [name for name, metric in self.result.task.catalogue.items() if metric.level != "decision"]
+        others = [
+            name for name, metric in self.result.catalogue.items() if metric.level not in ("decision", "fairness")
+        ]
         is_other = pc.is_in(table["metric"], pa.array(others, pa.string()))
         at_decision = (decision.rows(table.filter(pc.invert(is_other))) for decision in self.decisions[:1])
         return pa.concat_tables([table.filter(is_other), *at_decision])
@@ -173,10 +181,11 @@ class View:
 
     def slice_name(self, row: Row) -> str:
         key, value = row["slice_key"], row["slice_value"]
-        is_cross = (key,) not in self.result.settings.slices
+        is_cross = (key,) not in self.result.settings.slices and key not in self.result.settings.search
         pairs = zip(json.loads(key), json.loads(value), strict=True) if is_cross else [(key, value)]
         return ", ".join(
-            shown(column) + (" is null" if text is None else f" = {shown(text, LONGEST)}") for column, text in pairs
+            shown(column) + (" is null" if text is None else f" {_relation(text)} {shown(text, LONGEST)}")
+            for column, text in pairs
         )
 
     def local_time(self, instant: datetime) -> datetime:

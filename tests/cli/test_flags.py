@@ -79,7 +79,11 @@ def test_a_new_setting_is_a_flag_and_a_key_of_the_job_file(monkeypatch, tmp_path
 def test_help_explains_every_declared_setting(command, kind):
     outcome = command(kind, "--help")
     shown = "".join(outcome.out.split())
-    declared = [entry for owner in (TASKS[kind], Settings, TimeWindow, Gate, Fairness, Output, SavedRun) for entry in fields(owner)]
+    declared = [
+        entry
+        for owner in (TASKS[kind], Settings, TimeWindow, Gate, Fairness, Output, SavedRun)
+        for entry in fields(owner)
+    ]
     missing = [entry.name for entry in declared if "".join(entry.metadata["meaning"].split()) not in shown]
     assert outcome.code == 0
     assert missing == ["task", "window", "fairness", "gates"]  # each of these is its own group of flags

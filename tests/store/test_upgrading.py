@@ -10,7 +10,8 @@ from sparkeval.store import targets
 from sparkeval.store.backend import SCHEMAS
 from tests.store.sites import local_site, read_delta
 from tests.store.test_spark import out_of_reach
-from tests.store.upgrading import (SAMPLE_TABLES, 
+from tests.store.upgrading import (
+    SAMPLE_TABLES,
     assert_history_shows_both,
     assert_takes_a_new_run,
     put_sample_in_catalog,

@@ -36,7 +36,7 @@ def _by_rule(view: View) -> dict[str, pa.Table]:
 
 
 def _value(view: View, row: Row) -> Figure:
-    condition, metric = parse_gate(row["rule"]), view.result.task.catalogue.get(row["metric"])
+    condition, metric = parse_gate(row["rule"]), view.result.catalogue.get(row["metric"])
     if metric and metric.is_count and condition.column in ("value", "difference"):
         return count(row["value"])
     # 0.79996 must not read as 0.8000 beside a failed "at least 0.8".
@@ -55,7 +55,7 @@ def _place(view: View, row: Row) -> str:
 
 
 def _line(view: View, row: Row) -> str:
-    place, note = _place(view, row), row["note"] if row["value"] is None else None
+    place, note = _place(view, row), row["note"] and row["note"].removeprefix("not applicable, as ")
     got = "not applicable" if row["passed"] is None else "no value" if row["value"] is None else _value(view, row).text
     return sentences(got, place and f"({place})", f"- {shown(note, 200)}" if note else "")
 

@@ -30,6 +30,8 @@ def gain(view: View, row: Row) -> float:
 
 def _straddle(view: View, row: Row, ideal: float) -> bool:
     """Whether the ideal may lie midway between the two models, so that either could be the nearer to it."""
+    if row.get("is_change"):
+        return bool((row["value"] - ideal) * (row["baseline_value"] - ideal) < 0)
     both = [view.overall[model, row["metric"]] for model in (row["model"], view.result.baseline)]
     lows, highs = ([each[end] for each in both] for end in ("ci_low", "ci_high"))
     return None in lows + highs or bool(sum(lows) <= 2 * ideal <= sum(highs))
@@ -58,7 +60,11 @@ def signed(view: View, row: Row) -> Figure:
     return figure._replace(text="+" * ((figure.value or 0) > 0) + figure.text)
 
 
-def _difference(view: View, row: Row) -> dict[str, Cell]:
+def interval_words(view: View, figure: Figure) -> str:
+    return f"{view.level} interval {figure.interval[1:-1].replace(', ', ' to ')}"
+
+
+def difference_cells(view: View, row: Row) -> dict[str, Cell]:
     # The verdict is first, where a narrow screen still shows it.
     return {"Verdict": verdict(view, row), "Difference": signed(view, row), "p-value": p_value(row)}
 
@@ -90,7 +96,7 @@ def differences(view: View, *, with_tests: bool) -> DisplayTable:
         {
             "Model": _challenger_name(view, row),
             "Metric": view.metric_label(row),
-            **_difference(view, row),
+            **difference_cells(view, row),
             "Test": shown(row["test"] or "none") if with_tests else "",
         }
         for row in found[: view.most_rows]
@@ -111,7 +117,11 @@ def slices_by_loss(view: View) -> pa.Table | None:
     """The slices' rows of the comparison, for the first headline that they have a test for. Sure losses are first."""
     if not (view.result.settings.slices and view.whole("comparison").num_rows):
         return None
-    table = view.result.table("comparison")
+    return by_loss(view, view.result.table("comparison"))
+
+
+def by_loss(view: View, table: pa.Table) -> pa.Table | None:
+    """The same of any table of differences."""
     table = view.leading(having(table, metric=view.headlines, model=view.all_models, slice_key=ANY, window_start=None))
     tested = having(table, ci_low=ANY)["metric"].unique().to_pylist()
     metric = next((name for name in view.headlines if name in tested and view.metric(name).sign), None)
@@ -136,7 +146,7 @@ def differences_by_slice(view: View) -> DisplayTable:
         {
             **slice_cell(view, row),
             "Model": _challenger_name(view, row),
-            **_difference(view, row),
+            **difference_cells(view, row),
             "Rows": count(row["row_count"]),
         }
         for row in found

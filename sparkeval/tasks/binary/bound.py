@@ -99,8 +99,8 @@ class BoundBinary(BoundTask):
             inputs.calls_negative[None] = self._labels.is_negative("prediction", field.column, self.checks)
         # The call that stands for all of them: that of the prediction, or else that at the first threshold.
         inputs.first_call = inputs.calls_negative.get(None)
-        if inputs.first_call is None and self.task.first_threshold is not None:
-            inputs.first_call = inputs.score < self.task.first_threshold
+        if inputs.first_call is None and self.task.estimated_at is not None:
+            inputs.first_call = inputs.score < self.task.estimated_at
         return inputs
 
     def _score(self, name: str) -> Expr:

@@ -94,7 +94,7 @@ def _named_thresholds(view: View, model: Model) -> dict[float, str]:
     return {threshold: ", ".join(shared) for threshold, shared in names.items()}
 
 
-def _threshold_axis(points: pa.Table) -> tuple[Spec, Callable[[float], float]]:
+def threshold_axis(points: pa.Table) -> tuple[Spec, Callable[[float], float]]:
     """The axis, and where on it a label goes. It is logarithmic if most scores are tiny, as with rare positives."""
     scores = values(points, "threshold", "share_flagged")
     median = next((score for score, flagged in scores if (flagged or 0) >= 0.5), 0)
@@ -120,7 +120,7 @@ def thresholds(view: View) -> Chart | None:
     low, high = points["threshold"][-1].as_py(), points["threshold"][0].as_py()
     # A threshold far outside the scores would squeeze the curves into a corner.
     marks = {at: name for at, name in _named_thresholds(view, model).items() if low <= at <= high}
-    across, position = _threshold_axis(points)
+    across, position = threshold_axis(points)
     leading = view.overall.get((model, "tp"), {}).get("threshold")
     shapes = [guide([at, at], [0, 1]) | ({"line": _LEADING} if at == leading else {}) for at in marks]
     upright = {"y": 1, "yanchor": "top", "textangle": -90, "font": {"size": 11}, "bgcolor": "rgba(255,255,255,0.75)"}

@@ -19,7 +19,7 @@ from sparkeval.report.tables import overall
 from sparkeval.report.tables.display import DisplayTable
 from sparkeval.report.view import Model, View
 from sparkeval.report.wording import sentences, shown
-from sparkeval.tasks.binary import curves
+from sparkeval.tasks.binary import costs, curves
 from sparkeval.tasks.binary.calibration import calibration
 from sparkeval.tasks.classification.confusion import Grid, as_lines, heatmap
 
@@ -54,6 +54,7 @@ CHARTS = {
     "roc": Drawing(curves.roc),
     "precision_recall": Drawing(curves.precision_recall),
     "thresholds": Drawing(curves.thresholds, holds_one_model=True),
+    "cost": Drawing(costs.cost),
     "scores": Drawing(_scores, holds_one_model=True),
     "calibration": Drawing(calibration),
     "gains": Drawing(curves.gains),
@@ -61,11 +62,17 @@ CHARTS = {
 }
 
 
+def _of_costs(view: View) -> list[str]:
+    return [name for name in ("cost", "savings") if name in view.result.catalogue]
+
+
 def sections(view: View) -> dict[str, list[str | DisplayTable]]:
-    at_decisions = overall.decisions(view, ["precision", "recall", "f1", "specificity", "tp", "fp", "fn", "tn"])
+    at_decisions = overall.decisions(
+        view, [*_of_costs(view), "precision", "recall", "f1", "specificity", "tp", "fp", "fn", "tn"]
+    )
     return {
-        "Ranking": ["roc", "precision_recall", "gains", "lift"],
-        "Decisions": ["confusion", "thresholds", at_decisions],
+        "Ranking": ["roc", "precision_recall", "gains", "lift", costs.gains(view)],
+        "Decisions": ["confusion", "thresholds", "cost", at_decisions],
         "Scores": ["scores", "calibration"],
     }
 
@@ -74,4 +81,4 @@ def summary(view: View) -> Iterator[list[str]]:
     yield from (as_lines(view, model, _grid(view, model)) for model in view.models)
     # A lone named threshold is already in the headlines; an operating point's threshold is not.
     if len(view.decisions) > 1 or any(decision.operating_point for decision in view.decisions):
-        yield table_lines(overall.decisions(view, ["precision", "recall", "f1"]), intervals=False)
+        yield table_lines(overall.decisions(view, [*_of_costs(view), "precision", "recall", "f1"]), intervals=False)

@@ -17,7 +17,7 @@ from sparkeval.report.figures import Drawing
 from sparkeval.report.tables.display import DisplayTable
 from sparkeval.report.view import View
 from sparkeval.settings.rules import MIN_COST, parse_operating_point, read_operating_point
-from sparkeval.tasks.binary import metrics, report
+from sparkeval.tasks.binary import costs, metrics, report
 from sparkeval.tasks.binary.bound import BoundBinary
 from sparkeval.tasks.binary.measurer import BinaryMeasurer
 from sparkeval.tasks.classification.labels import as_number, identity
@@ -82,7 +82,7 @@ class Binary(Classification):
     title = "Binary classification"
     leading = (
         *("roc_auc", "average_precision", "log_loss", "normalized_entropy", "calibration_ratio"),
-        *("brier", "precision", "recall", "f1", "accuracy"),
+        *("cost", "savings", "brier", "precision", "recall", "f1", "accuracy"),
     )
     bound = BoundBinary
     measurer = BinaryMeasurer
@@ -156,7 +156,10 @@ class Binary(Classification):
         return isinstance(self.cost_fp, str) or isinstance(self.cost_fn, str)
 
     @property
-    def first_threshold(self) -> float | None:
+    def estimated_at(self) -> float | None:
+        """The first threshold as they were given, which is also the one that the search's error rate is at."""
+        if self.prediction:
+            return None
         return next(iter(self.thresholds if isinstance(self.thresholds, tuple) else self.named_thresholds), None)
 
     @property
@@ -209,6 +212,8 @@ class Binary(Classification):
 
     @property
     def leading_decision(self) -> tuple[float | None, str | None] | None:
+        if self.has_costs and self.score and not (self.operating_points or self.thresholds or self.prediction):
+            return None, MIN_COST
         return (None, self.operating_points[0]) if self.operating_points and self.score else super().leading_decision
 
     @property
@@ -250,6 +255,9 @@ class Binary(Classification):
 
     def sections(self, view: View) -> Mapping[str, Sequence[str | DisplayTable]]:
         return report.sections(view)
+
+    def answers(self, view: View, model: str | None) -> Iterable[str]:
+        return costs.answers(view, model)
 
     def summary(self, view: View) -> Iterable[list[str]]:
         return report.summary(view)

@@ -26,7 +26,7 @@ class Grid(NamedTuple):
 
 
 def _note(view: View, found: Grid) -> str:
-    return sentences("Cells are sums of weight." if view.result.settings.weight else "", found.note)
+    return sentences("Cells are sums of weight." if view.result.measurer.is_weighted else "", found.note)
 
 
 def as_lines(view: View, model: Model, found: Grid | None) -> list[str]:
