@@ -89,7 +89,7 @@ def evaluate(
     fairness
         Columns whose groups to compare at one shared threshold, as names or `Fairness` objects.
     confidence_level
-        Of the intervals.
+        The confidence of every interval.
     gates
         Rules that decide the verdict, such as "roc_auc >= 0.8", or `Gate` objects.
     scanner

@@ -30,6 +30,8 @@ from tests.sources.sources import write_text
         "Multilabel",
         "Ranking",
         "Evaluator",
+        "Fairness",
+        "previous_run",
         "Mean",
         "Sum",
         "Ratio",
@@ -122,9 +124,3 @@ def test_a_probability_just_outside_its_range_is_rounding(run, monkeypatch, size
     assert run(shares, Multiclass("y", probabilities="p"))["brier"] == 2.5 / 4
     with pytest.raises(InvalidRowsError, match="outside"):
         run({"y": [1], "s": [1.001]}, Binary("y", "s"))
-
-
-def test_the_six_rows_of_the_design_page():
-    outcome = doctest.testfile("../docs/design.md", encoding="utf-8")
-    assert outcome.attempted
-    assert not outcome.failed

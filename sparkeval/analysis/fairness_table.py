@@ -9,7 +9,6 @@ from sparkeval.analysis.fairness import Groups, decision_of, interval_of, over_h
 from sparkeval.analysis.metric_table import Names, taken
 from sparkeval.core.cells import Array
 from sparkeval.core.measurer import Columns, Measurer
-from sparkeval.errors import SettingsError, few_listed
 from sparkeval.settings import Fairness
 from sparkeval.stats.decision import Decision
 from sparkeval.stats.estimates import NAN, Interval, NoIntervalError, ratio
@@ -55,16 +54,12 @@ def fairness_table(measurer: Measurer, entry: Fairness, names: Names) -> Columns
 
 
 def _baselines(measurer: Measurer, entry: Fairness, groups: Groups) -> Array:
-    """For each group, the one that it is compared with: the named one, or else its model's largest."""
+    """For each group, the one that it is compared with: the named one if it has rows, or else its model's largest."""
     values = np.array([measurer.state.groups[at].slice_value for at in groups.group], object)
     is_named = values == entry.baseline_group if entry.baseline_group is not None else np.zeros(len(values), bool)
     best = {
         groups.parent[at]: groups.group[at] for at in np.lexsort((-groups.group, measurer.rows[groups.group], is_named))
     }
-    if entry.baseline_group is not None and len(values) and not is_named.any():
-        raise SettingsError(
-            f"baseline_group is {entry.baseline_group!r}, but {entry.column!r} holds {few_listed({*map(str, values)})}."
-        )
     return np.array([best[parent] for parent in groups.parent], np.intp)
 
 

@@ -13,7 +13,7 @@ from sparkeval.analysis.task_result import Earlier, TaskResult, whole_table_rows
 from sparkeval.core.fields import whole
 from sparkeval.core.measurer import COUNTS, Measurer
 from sparkeval.core.state import State
-from sparkeval.errors import ResultLookupError, SettingsError, listed, suggestion
+from sparkeval.errors import ResultLookupError, SettingsError, few_listed, listed, suggestion
 from sparkeval.settings import Fairness, Settings
 
 if TYPE_CHECKING:
@@ -158,7 +158,11 @@ class RunResult:
         entry = Fairness.from_mapping(
             {"column": column, "threshold": threshold, "operating_point": operating_point, **options}
         )
-        return with_run_id(self.part(task, "fpr").fairness(entry), self.run_id)
+        table = self.part(task, "fpr").fairness(entry)
+        if entry.baseline_group not in (None, *(groups := set(table["slice_value"].to_pylist()))) and groups:
+            held = few_listed([*map(str, groups)])
+            raise SettingsError(f"baseline_group is {entry.baseline_group!r}, but {column!r} holds {held}.")
+        return with_run_id(table, self.run_id)
 
     def gains(
         self,

@@ -72,13 +72,17 @@ def add_destination_flags(parser: argparse.ArgumentParser) -> None:
     _add(group, "", [entry for entry in fields(Destinations) if entry.name != "output"])
 
 
+def flag_of(path: str) -> str:
+    """The flag of a setting, such as --gate-min-rows for "gate.min_rows"."""
+    section, _, name = path.rpartition(".")
+    prefix = f"{section}-" if section in (*_LISTS, "reference") else ""
+    return _RENAMED.get(path, f"--{prefix}{name}".replace("_", "-"))
+
+
 def _add(group: Any, prefix: str, declared: Sequence[Field[Any]]) -> None:
     for entry in declared:
         path = prefix + entry.name
-        flag = _RENAMED.get(
-            path,
-            (f"--{prefix[:-1]}-" if prefix[:-1] in (*_LISTS, "reference") else "--") + entry.name.replace("_", "-"),
-        )
+        flag = flag_of(path)
         shape: dict[str, Any] = {"metavar": entry.name.upper()}
         if key := entry.metadata.get("keyed_by"):
             shape = {"nargs": "+", "metavar": f"[{key}=]COLUMN"}

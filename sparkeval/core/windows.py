@@ -22,7 +22,8 @@ _SERIAL = " *[0-9]{5}([.][0-9]+)? *"
 
 
 def _serial_advice(column: Column) -> str:
-    return f"A spreadsheet saves dates as numbers such as 45123: use date_add(DATE '1899-12-30', int({column.sql}))."
+    days = f"int(double({column.sql}))"
+    return f"A spreadsheet saves dates as numbers such as 45123: use date_add(DATE '1899-12-30', {days})."
 
 
 class Windows:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sparkeval.report.monitoring_answers import (
+    has_change,
     what_changed,
     what_is_pending,
     where_the_loss_is_high,
@@ -29,7 +30,7 @@ def answers(view: View) -> list[str]:
         return [*_did_it_pass(view), *changes]
     return [
         *_did_it_pass(view),
-        *_how_good(view),
+        *(() if has_change(view, model) else _how_good(view)),
         *_which_is_better(view),
         *_where_it_loses(view),
         *changes,

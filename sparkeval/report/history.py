@@ -76,7 +76,7 @@ def _charts(history: History) -> Iterator[Chart]:
         for at, (model, rows) in enumerate(by_model.items()):
             colour, verdicts = COLOURS[at % len(COLOURS)], [runs[place[row["run_id"]]]["passed"] for row in rows]
             line = series("" if model is None else shown(model, 28), colour, "%{customdata}", mode="lines+markers")
-            line["marker"] |= {"symbol": ["x" if passed is False else "circle" for passed in verdicts], "size": 9}
+            line["marker"] |= {"symbol": ["x" if passed is False else "circle" for passed in verdicts], "size": 11}
             hovers = (
                 f"{shown(row['run_id'])}: {number(row['value'])}, {_VERDICTS[passed]}"
                 for row, passed in zip(rows, verdicts, strict=True)
@@ -96,4 +96,8 @@ def history_page(history: History) -> str:
     charts, listing = [*_charts(history)], _listing(history, history.titles)
     failed = sum(run["passed"] is False for run in history.runs)
     header = tag("header", tag("h1", "History"), tag("p.subject", f"{listing.title}, of which {failed:,} failed"))
-    return document(f"History: {shown(history.target)}", [header, tag("section", cards([*charts, listing]))], charts)
+    return document(
+        f"History: {shown(history.target)}",
+        [header, tag("section", tag("h2", "Main metrics"), cards([*charts, listing]))],
+        charts,
+    )

@@ -17,6 +17,14 @@ def _from_to(view: View, row: Row) -> str:
     return f"from {number(row['baseline_value'])} to {number(row['value'])}"
 
 
+def has_change(view: View, model: Model) -> bool:
+    """Whether the sentence on what changed gives the main metric's value, for the only model."""
+    rows = [row for row in changes.headline_changes(view) if row["difference"] is not None]
+    return (
+        bool(rows) and not view.several_models and (rows[0]["model"], rows[0]["metric"]) == (model, view.headlines[0])
+    )
+
+
 def what_changed(view: View, model: Model) -> Iterator[str]:
     if "reference" not in view.run.info:
         return
@@ -50,7 +58,7 @@ def _drift(view: View, model: Model) -> Iterator[str]:
     if claims:
         yield f"T{', and '.join(claims)[1:]}."
     for row in [row for row in changes.drifted_slices(view) if row["model"] == model][:1]:
-        if (row["beyond_chance"] or 0) > max(changes.SOME_DRIFT, view.overall[model, "score_psi"]["value"] or 0):
+        if (row["beyond_chance"] or 0) > changes.SOME_DRIFT + (view.overall[model, "score_psi"]["value"] or 0):
             yield f"The scores have drifted most where {view.slice_name(row)} (PSI {number(row['value'], 3)})."
 
 
@@ -90,7 +98,9 @@ def who_is_treated_worse(view: View, model: Model) -> Iterator[str]:
         groups = having(table, model=model, metric="selection_rate", difference=ANY).sort_by("value").to_pylist()
         if len(groups) < 2:
             continue
-        lowest, highest = (f"{percent(row['value'])} of the rows where {view.slice_name(row)}" for row in (groups[0], groups[-1]))
+        lowest, highest = (
+            f"{percent(row['value'])} of the rows where {view.slice_name(row)}" for row in (groups[0], groups[-1])
+        )
         decision, name = Decision.of(groups[0]).words, view.model_name(model) if view.several_models else "the model"
         sentence = f"{decision and f'{decision}, '}{name} flags {highest}, and {lowest}."
         yield sentence[0].upper() + sentence[1:] if decision or not view.several_models else sentence

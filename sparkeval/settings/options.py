@@ -28,7 +28,9 @@ class TimeWindow(Declared):
     """Calendar windows over a date or timestamp column. Weeks start on Monday; a date never shifts."""
 
     column: str = setting(read.column, "the column of dates or timestamps")
-    every: str = setting(read.one_of("hour", "day", "week", "month"), "hour, day, week or month", "day")
+    every: str = setting(
+        read.one_of("hour", "day", "week", "month"), "the length of a window: hour, day, week or month", "day"
+    )
     timezone: str = setting(_read_zone, "the zone whose calendar the windows follow", "UTC")
     _: KW_ONLY
     source_timezone: str | None = setting(
@@ -88,21 +90,25 @@ class Settings(Declared):
         _read_tasks, "what kind of prediction the table holds, and in which columns"
     )
     slices: tuple[tuple[str, ...], ...] = setting(
-        read_slices, "columns, or crosses of columns, to report beside the whole table", (), repeats=True
+        read_slices, "columns whose values each get their own metrics; a tuple of columns is crossed", (), repeats=True
     )
-    weight: str | None = setting(read.column, "the column of finite weights >= 0", None)
+    weight: str | None = setting(read.column, "the column of each row's weight, which is finite and not negative", None)
     cluster: str | None = setting(
         read.column, "the column, such as a user's id, whose equal values mark rows that are not independent", None
     )
-    where: str | None = setting(read.text, "a SQL filter", None)
-    window: TimeWindow | None = setting(_read_window, "time windows, crossed with every slice", None)
+    where: str | None = setting(read.text, "a SQL condition that picks the rows to evaluate", None)
+    window: TimeWindow | None = setting(
+        _read_window, "the column of times by which each hour, day, week or month gets its own metrics", None
+    )
     model: str | None = setting(read.column, "the column that names each row's model", None)
     baseline: str | None = setting(read.name_text, "the model that the others are compared with", None)
     on_invalid: str = setting(
-        read.one_of("error", "drop"), "error, or drop to count invalid rows and leave them out", "error"
+        read.one_of("error", "drop"), "error to stop at invalid rows, or drop to count them and leave them out", "error"
     )
     on_missing_label: str = setting(
-        read.one_of("invalid", "pending"), "invalid, or pending for rows whose label has not arrived yet", "invalid"
+        read.one_of("invalid", "pending"),
+        "what a row with no label is: invalid, or pending if its label may yet arrive",
+        "invalid",
     )
     search: tuple[str, ...] = setting(
         read.several(read.column), "columns to search, alone and in pairs, for slices of high loss", (), repeats=True
@@ -111,12 +117,18 @@ class Settings(Declared):
         read.several(_read_fairness), "columns whose groups to compare at one shared threshold", (), repeats=True
     )
     confidence_level: float = setting(
-        read.number("between 0 and 1, such as 0.95", lambda value: 0 < value < 1), "of the intervals", 0.95
+        read.number("between 0 and 1, such as 0.95", lambda value: 0 < value < 1),
+        "the confidence of every interval",
+        0.95,
     )
     gates: tuple[Gate, ...] = setting(
         read.several(_read_gate), "rules that decide the verdict, such as 'roc_auc >= 0.8'", (), repeats=True
     )
-    scanner: str = setting(read.one_of("auto", "sql", "arrow"), "auto, sql or arrow", "auto")
+    scanner: str = setting(
+        read.one_of("auto", "sql", "arrow"),
+        "what tallies the rows: auto for the fastest route, sql for Spark SQL alone, or arrow for never SQL",
+        "auto",
+    )
     max_passes: int | None = setting(read.whole(1), "the most reads of the data; 1 forbids a second", None)
     input_format: str | None = setting(
         read.one_of("parquet", "delta", "orc", "csv", "json"),

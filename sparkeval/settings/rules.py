@@ -115,7 +115,7 @@ def _read_gate_windows(name: str, value: Any) -> bool | str:
 class Gate(Declared):
     """A rule that a model must meet. It fails on an undefined value, and when it matches nothing."""
 
-    rule: str = setting(_read_rule, "such as 'roc_auc.ci_low >= 0.8'")
+    rule: str = setting(_read_rule, "the condition to meet, such as 'roc_auc.ci_low >= 0.8'")
     _: KW_ONLY
     task: str | None = setting(
         read.text, "of several tasks, the one to test, instead of each that has the metric", None

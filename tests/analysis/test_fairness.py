@@ -147,3 +147,8 @@ def test_mistakes_are_named():
         evaluate(table, Binary("y", "s")).fairness("g")
     with pytest.raises(SettingsError, match="baseline_group is '7', but 'g' holds '0', '1'"):
         evaluate(table, Binary("y", "s"), slices="g").fairness("g", 7)
+
+
+def test_a_job_whose_baseline_group_has_no_rows_is_still_saved(tmp_path, without_spark):
+    evaluate(two_groups(200), Binary("y", "s"), fairness=Fairness("g", baseline_group=7)).write(tmp_path)
+    assert set(load(tmp_path).table("fairness")["baseline_group"].to_pylist()) == {"0"}

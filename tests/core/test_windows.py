@@ -76,3 +76,9 @@ def test_texts_that_are_no_time(run):
     texts = ["2025-02-29", "2025-13-01", "2025-01-01 24:00", "2025-01-01 10:00 AM", "2025-1-1", "2025-01-01 10:00:60"]
     with pytest.raises(DataError, match=r"\b6\b.*not an ISO 8601"):
         run({"t": texts, "y": [0] * 6, "p": [1] * 6}, Regression("y", "p"), window="t")
+
+
+def test_a_spreadsheets_serial_dates_are_named(run):
+    table = {"y": [0, 1], "s": [0.2, 0.7], "day": ["45123", "45123.5"]}
+    with pytest.raises(DataError, match="A spreadsheet saves dates as numbers"):
+        run(table, Regression("y", "s"), window="day")

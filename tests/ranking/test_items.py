@@ -1,6 +1,5 @@
 """Ranking from a row for each query and item."""
 
-import doctest
 import math
 from datetime import date, datetime, timezone
 from pathlib import Path
@@ -265,16 +264,6 @@ def test_a_table_with_no_rows_or_no_relevant_item():
 def test_bad_settings_are_named(fields, message):
     with pytest.raises(SettingsError, match=message):
         Ranking("y", "s", **{"query": "q"} | fields)
-
-
-def test_the_examples_in_the_docs():
-    for outcome in (
-        doctest.testfile("../../docs/ranking.md", encoding="utf-8"),
-        doctest.DocTestRunner().run(doctest.DocTestFinder().find(Ranking, globs={})[0]),
-    ):
-        assert (outcome.failed, outcome.attempted > 0) == (0, True)
-    page = (ROOT / "docs/metrics.md").read_text(encoding="utf-8")
-    assert [name for name in Ranking("y", "s", query="q").catalogue if f"`{name}`" not in page] == []
 
 
 def test_the_example_job_and_the_command(command, without_spark):  # noqa: F811

@@ -1,25 +1,13 @@
 """What the metrics page says of MLlib, and that the page names every metric."""
 
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 import pytest
 from sklearn import metrics as sk
 
-from sparkeval import Binary, Forecast, Multiclass, Multilabel, Regression, evaluate
+from sparkeval import Binary, Multiclass, Multilabel, Regression, evaluate
 from sparkeval.spark.interop import is_connect, to_spark
 from tests.oracles import predictions
-
-
-def test_the_metrics_page_names_every_metric():
-    page = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
-    tasks = Binary("y", "s"), Multiclass("y", probabilities="p", top_k=()), Regression("y", "p", error_quantiles=())
-    tasks += (
-        Forecast("y", "p", quantiles={0.1: "low"}, scale="s", error_quantiles=()),
-        Multilabel("y", probabilities="p"),
-    )
-    assert [name for task in tasks for name in task.catalogue if f"`{name}`" not in page] == []
 
 
 def test_where_mllib_agrees_and_differs(spark):

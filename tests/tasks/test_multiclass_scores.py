@@ -1,5 +1,7 @@
 """Multiclass from logits, from margins, and from the likeliest few classes."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -141,3 +143,8 @@ def test_the_job_file_of_the_top_few(command, tmp_path, without_spark):  # noqa:
         sk.top_k_accuracy_score(digits.digit, digits.filter(regex=r"^p\d"), k=3)
     )
     assert merged.plot("calibration").data
+
+
+def test_a_decimal_label_matches_the_text_that_spells_it(run):
+    table = {"y": pa.array([Decimal("0.35")]), "top": [["0.35", "0.5"]]}
+    assert run(table, Multiclass("y", top_labels="top", top_k=[1]))["top_1_accuracy"] == 1

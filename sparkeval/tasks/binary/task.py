@@ -96,7 +96,10 @@ class Binary(Classification):
         read.label, "the positive label, needed unless labels are 0/1, -1/+1 or false/true", None
     )
     score_type: str = setting(
-        read.one_of("probability", "logit", "raw"), "probability, logit or raw", "probability", defines=True
+        read.one_of("probability", "logit", "raw"),
+        "what the score is: probability, logit or raw",
+        "probability",
+        defines=True,
     )
     thresholds: Sequence[float] | float | None = setting(
         read.several(read.number()),
