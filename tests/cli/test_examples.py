@@ -49,19 +49,22 @@ def test_regression(project):
     assert project("run", "conf/regression.yaml", "--json").value("r2", model="forest") == pytest.approx(expected)
 
 
-def test_the_nightly_walk_through(project, spark):
-    days = ["2027-01-01", "2027-01-02"]
+def test_the_nightly_pages_query(project, spark):
+    days = ["2027-01-01", "2027-01-02", "2027-01-03"]
     for day in days:
-        night = project("run", "conf/nightly.yaml", "--set", f"where=day = '{day}'", "--run-id", day)
-        assert night.code == 0
-    assert project("merge", "out/nightly", "2027-01-*", "--output", "out/nightly", "--run-id", "2027-01").code == 0
+        project("run", "conf/payments.yaml", "--set", f"where=day = '{day}'", "--run-id", day)
+    assert project("merge", "out/payments", "2027-01-*", "--output", "out/payments", "--run-id", "2027-01").code == 0
 
     (query,) = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/nightly-job.md").read_text(), re.DOTALL)
-    history = spark.sql(query.replace("`out/", f"`{Path.cwd()}/out/")).collect()
-    assert [(row.run_id, row.passed) for row in history] == [(day, True) for day in days]
+    assert_is_the_payments_history(spark.sql(query.replace("`out/", f"`{Path.cwd()}/out/")).collect())
+
+
+def assert_is_the_payments_history(history):
+    assert [(row.run_id[-2:], row.passed) for row in history] == [("01", True), ("02", True), ("03", False)]
+    labelled = pd.read_csv(ROOT / "examples/payments.csv").dropna(subset="fraud")
     for row in history:
-        rows = VISITS[VISITS.day == row.run_id]
-        assert row.auc == pytest.approx(metrics.roc_auc_score(rows.visited, rows.p_boosted), abs=5e-4)
+        day = labelled[labelled.day == row.run_id]
+        assert row.auc == pytest.approx(metrics.roc_auc_score(day.fraud, day.score), abs=5e-4)
 
 
 def test_a_missing_column_is_named_without_a_trace(project):

@@ -2,6 +2,8 @@
 
 import shutil
 import sys
+import tempfile
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -65,16 +67,24 @@ def assert_runs_the_main_job(command, folder):
     assert (folder / "page.html").exists()
 
 
+def run_the_tutorial(folder, *options):
+    empty = Path(tempfile.mkdtemp(dir=folder))
+    succeed(folder / "env/bin/python", ROOT / "tests/docs/examples.py", ROOT / "docs/tutorial.md", *options, cwd=empty)
+    assert (empty / "report.html").exists()
+
+
 def test_a_wheel_needs_no_pyspark_and_brings_it_only_with_an_extra(install, wheel, tmp_path):
     command = install(f"{wheel}[report,delta]")
     assert_runs_the_main_job(command, tmp_path)
     on_spark = run_process(command, *JOB, "--scanner", "sql", cwd=tmp_path, PYTHONPATH="")
     assert (on_spark.code, on_spark.err.count("\n")) == (1, 1)
     assert "pyspark is not installed" in on_spark.err
-    succeed(install(f"{wheel}[spark]"), *JOB, "--scanner", "sql", cwd=tmp_path)
+    install(f"{wheel}[spark]")
+    run_the_tutorial(tmp_path, "--submit")
 
 
 def test_from_a_git_url(install, repository, tmp_path):
     # Older versions of pip refuse a URL with no host.
     url = repository.as_uri().replace("file://", "git+file://localhost", 1)
-    assert_runs_the_main_job(install(f"sparkeval[report,delta] @ {url}"), tmp_path)
+    install(f"sparkeval[report] @ {url}")
+    run_the_tutorial(tmp_path)

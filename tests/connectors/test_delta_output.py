@@ -10,14 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
 
 from sparkeval import StoreError, evaluate, load
 from sparkeval.spark.interop import to_arrow
 from sparkeval.store import target_locations
 from tests.cli.conftest import ROOT, command  # noqa: F401
+from tests.cli.test_examples import assert_is_the_payments_history
 from tests.connectors.tables import TASK, scores
 from tests.store.contract import assert_sound
 from tests.store.faults import at_step, kill_at
@@ -117,23 +116,21 @@ def test_a_catalog_target_of_parquet_stays_parquet(catalog, spark):
 
 def test_the_nightly_page_runs_with_its_catalog_target(spark, command):  # noqa: F811
     page = (ROOT / "docs/nightly-job.md").read_text()
-    target = re.search(r'target: "(table:[\w.]+)"', page)[1].replace("table:ml.", "table:spark_catalog.")
+    target = re.search(r"`(table:[\w.]+)`", page)[1].replace("table:ml.", "table:spark_catalog.")
     spark.sql("CREATE DATABASE quality")
     for name in ("conf", "examples"):
         Path(name).symlink_to(ROOT / name)
     # The shell expands the page's commands, and this process runs them, as its catalog lasts.
     echo = "sparkeval() { printf '%s\\t' \"$@\"; echo; }\n"
-    script = echo + "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("out/nightly", target)
+    script = echo + "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("out/payments", target)
+    codes = []
     for line in subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True).stdout.splitlines():
         words = line.split("\t")[:-1]
-        assert command(*words, *(["--output", target] if words[0] == "run" else [])).code == 0
+        codes.append(command(*words, *(["--output", target, "--reference", target] if words[0] == "run" else [])).code)
+    assert codes == [0, 0, 3, 0, 0]
 
     (query,) = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
-    history = spark.sql(re.sub(r"parquet\.`out/nightly/(\w+)`", r"quality.visits_\1", query)).collect()
-    visits = pd.read_csv("examples/visits.csv")
-    assert [row.run_id for row in history] == ["2027-01-01", "2027-01-02"]
-    for row in history:
-        day = visits[visits.day == row.run_id]
-        assert (row.auc, row.passed) == (round(roc_auc_score(day.visited, day.p_boosted), 3), True)
-    assert spark.sql("DESCRIBE DETAIL quality.visits_metrics").first().format == "delta"
+    query = re.sub(r"parquet\.`out/payments/(\w+)`", r"quality.payments_\1", query)
+    assert_is_the_payments_history(spark.sql(query).collect())
+    assert spark.sql("DESCRIBE DETAIL quality.payments_metrics").first().format == "delta"
     assert Path("out/january.html").exists()

@@ -19,6 +19,10 @@ PAGES = {str(page.relative_to(ROOT)): page for page in sorted([*ROOT.glob("*.md"
 ON_SPARK = [name for name, page in PAGES.items() if any(block.needs_session for block in blocks_of(page))]
 
 
+def prose_of(name):
+    return re.sub(r"```.*?```", "", PAGES[name].read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """A folder that stands for the project's root."""
@@ -59,8 +63,7 @@ def test_every_block_is_checked_somewhere(name):
 
 @pytest.mark.parametrize("name", PAGES)
 def test_the_links_lead_somewhere(name):
-    text = re.sub(r"```.*?```", "", PAGES[name].read_text(encoding="utf-8"), flags=re.DOTALL)
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(name)):
         target = PAGES[name].parent / path if path else PAGES[name]
         assert target.exists(), path
         if anchor:
@@ -91,6 +94,6 @@ def test_the_metrics_page_names_every_metric():
 
 
 def test_the_results_page_names_every_column():
-    page = PAGES["docs/results.md"].read_text(encoding="utf-8")
+    page = prose_of("docs/results.md")
     named = {word for quoted in re.findall(r"`([^`]+)`", page) for word in re.findall(r"\w+", quoted)}
     assert [name for table, schema in WRITTEN.items() for name in (table, *schema.names) if name not in named] == []
