@@ -11,7 +11,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from sparkeval import Binary, MergeError, Multiclass, Regression, StoreError, load, merge
-from sparkeval.analysis import task_result
+from sparkeval.analysis import task_tables
 from sparkeval.tables import OPTIONAL, WRITTEN
 from tests import oracles
 from tests.evaluating import evaluate_locally
@@ -204,8 +204,8 @@ def test_a_run_of_many_slices_is_written_in_parts(tmp_path, monkeypatch, without
     table = predictions(600) | {"shop": np.arange(600) % 23}
     tasks = {"click": Binary("y", "s"), "watch": Regression("amount", "estimate")}
     whole, parted = (evaluate_locally(table, tasks, slices="shop") for _ in range(2))
-    monkeypatch.setattr(task_result, "_GROUPS_A_PART", 5)
-    monkeypatch.setattr(task_result, "_ROWS_A_PIECE", 100)
+    monkeypatch.setattr(task_tables, "_GROUPS_PER_PART", 5)
+    monkeypatch.setattr(task_tables, "_ROWS_PER_PIECE", 100)
     assert parted.part("click").is_large("metrics")
     parted.write(tmp_path, format, "run")
     places = ("task", "slice_value", "metric", "operating_point", "threshold", "actual", "predicted", "bin_low")

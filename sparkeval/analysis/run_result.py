@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from sparkeval import tables
-from sparkeval.analysis.task_result import Earlier, TaskResult, whole_table_rows
+from sparkeval.analysis.task_result import TaskResult
+from sparkeval.analysis.task_tables import Earlier, whole_table_rows
 from sparkeval.core.fields import whole
 from sparkeval.core.measurer import COUNTS, Measurer
 from sparkeval.core.state import State

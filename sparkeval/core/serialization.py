@@ -6,10 +6,10 @@ import zipfile
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sparkeval.core import format_1
 from sparkeval.core.cells import Cells, CellType
 from sparkeval.core.state import Classes, Group, SearchValue, State
 from sparkeval.errors import StoreError
@@ -55,7 +55,7 @@ def from_bytes(saved: bytes) -> dict[str | None, State]:
                     f"up to {FORMAT_VERSION}. Upgrade sparkeval."
                 )
             if header["format_version"] == 1:
-                return {None: _from_format_1(header, archive)}
+                return {None: format_1.migrated(_read_state(format_1.task_header(header), archive))}
             return {task["name"]: _read_state(task, archive) for task in header["tasks"]}
     except zipfile.BadZipFile as error:
         raise StoreError(f"The saved state is damaged: {error}. Evaluate that run again.") from error
@@ -76,77 +76,11 @@ def _read_state(task: Mapping[str, Any], archive: zipfile.ZipFile) -> State:
         tables[name] = Cells(keys, values, CellType(entry["reductions"], tuple(entry["ranges"])))
     names, are_ordered = task["classes"]
     groups = [Group(*group) for group in task["groups"]]
-    if "bin" in (bins := tables.get("residuals", ())):
-        tables["residuals"] = _as_ranges(bins)
     search_values = tuple(SearchValue(*value) for value in task.get("search_values", ()))
     classes = Classes(tuple(names), are_ordered)
     return State(groups, tables, classes, tuple(task["reasons"]), task.get("cluster_ids"), search_values)
 
 
-def _as_ranges(bins: Any) -> Cells:
-    """Cells of predictions were first saved under the numbers of their bins."""
-    renamed = {"min_prediction": "min_score", "max_prediction": "max_score"}
-    values = {renamed.get(name, name): column for name, column in bins.values.items()}
-    return Cells({"group": bins["group"]}, values, CellType({"min_score": "min", "max_score": "max"}, ("score",)))
-
-
 def format_of(saved: bytes) -> int:
     with zipfile.ZipFile(io.BytesIO(saved)) as archive:
         return int(json.loads(archive.read("header.json"))["format_version"])
-
-
-_LOSSES = ("log_loss", "brier", "mae", "mse")
-_KEYS_OF_FORMAT_1 = {"side": "is_negative", "predicted_side": "calls_negative"}
-# By table, format 1's name for each sum that now has another. One sum could serve several metrics.
-_SUMS_OF_FORMAT_1 = {
-    "sums": {
-        **{f"{name}.sum": name for name in (*_LOSSES, "percent_error", "zero_labels", "label_size")},
-        "bias.sum": "error",
-    },
-    "counts": {"probability.sum": "probability"},
-}
-# Format 1 weighted these by the weight and not by its square, so they hold only where there are no weights.
-_PRODUCTS_OF_FORMAT_1 = {
-    "sums": {
-        **{f"{name}.squares": f"{name}_squared" for name in _LOSSES},
-        **dict.fromkeys(("mae.squares", "bias.squares"), "mse"),
-        "label*label_2": "label_3",
-        "label_2.squares": "label_4",
-        "label*mse": "mse_label",
-        "label_2*mse": "mse_label_2",
-        "mae.max": "max_error",
-    },
-    "pairs": {f"{name}.squares": name for name in (*_LOSSES, "bias")},
-}
-
-
-def _from_format_1(header: Mapping[str, Any], archive: zipfile.ZipFile) -> State:
-    """Format 1 held one task, and a value's name told how it merged."""
-    entries = {
-        name.replace("set_aside", "dropped"): {"file": f"{name}.parquet", "keys": keys, "reductions": {}, "ranges": ()}
-        for name, keys in header["keys"].items()
-    }
-    classes = header["classes"], header["classes_are_ordered"]
-    state = _read_state({**header, "tables": entries, "classes": classes}, archive)
-    for cells in state.tables.values():
-        reductions: dict[str, Any] = {name: name[:3] for name in cells.values if name.startswith(("min_", "max_"))}
-        cells.type = CellType(reductions, tuple(name[4:] for name in cells.values if name.startswith("min_score")))
-        cells.keys = {_KEYS_OF_FORMAT_1.get(name, name): key for name, key in cells.keys.items()}
-    if "losses" in state.tables:
-        sums = state.tables["sums"] = state.tables.pop("losses")
-        if "class" in state.tables.get("sweep", ()):
-            # Its class probabilities were not checked, and are taken to have been sound.
-            sums.values |= dict.fromkeys(("surplus", "ruled_out"), np.zeros(len(sums)))
-        sums.values |= {f"{name}.sum": values for name, values in sums.values.items() if name.startswith("top_")}
-        sums.type = CellType({**sums.type.reductions, **dict.fromkeys(("mae.max", "log_loss.max", "brier.max"), "max")})
-        for name in {"log_loss", "brier"} & sums.values.keys():
-            # The largest loss was not kept. It is at least this.
-            sums.values[f"{name}.max"] = sums[f"{name}_squared"] / np.maximum(sums[name], 1e-300)
-    is_weighted = any("weight" in cells for cells in state.tables.values())
-    for name in ("pairs", "joint") if is_weighted else ():
-        state.tables.pop(name, None)
-    for renamed in (_SUMS_OF_FORMAT_1, {} if is_weighted else _PRODUCTS_OF_FORMAT_1):
-        for name in renamed.keys() & state.tables.keys():
-            values = state.tables[name].values
-            values |= {new: values[old] for new, old in renamed[name].items() if old in values}
-    return state
