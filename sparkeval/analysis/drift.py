@@ -108,7 +108,7 @@ def _plain(tables: Sequence[Cells], *keys: str) -> Cells:
 
 def score_cells(measurer: Measurer) -> tuple[Cells, int]:
     """The scores of labelled and pending rows, with a `group` for each group and class, and the number of classes."""
-    tables = [*measurer.score_cells(), *filter(None, [measurer.state.tables.get("pending")])]
+    tables = [*measurer.score_cells(), *measurer.pending_cells]
     width = len(measurer.classes) if "class" in tables[0] else 1
     cells = _plain(tables, *["class"] * (width > 1))
     series = cells["group"] * width + (cells["class"] if width > 1 else 0)

@@ -11,7 +11,7 @@ from sparkeval.core.cells import Array
 from sparkeval.core.measurer import Columns, Measurer
 from sparkeval.settings import Fairness
 from sparkeval.stats.decision import Decision
-from sparkeval.stats.estimates import NAN, Interval, NoIntervalError, ratio
+from sparkeval.stats.estimates import NAN, Interval, NoIntervalError, binomial_size, ratio
 from sparkeval.stats.intervals import Confidence
 
 # By the name that fairness gives it, each rate that is compared.
@@ -98,6 +98,5 @@ def _compared(
 def _wilson(value: Array, interval: Interval, confidence: Confidence) -> Interval:
     """At the size that gives each proportion its true variance."""
     spread = interval.spread
-    size = np.where(spread.error > 1e-15, value * (1 - value) / spread.error**2, spread.size / spread.design_effect)
-    size = size * (confidence.z / confidence.t(spread.degrees)) ** 2
+    size = binomial_size(value, spread) * (confidence.z / confidence.t(spread.degrees)) ** 2
     return Interval(*confidence.wilson(value, size, size), spread)

@@ -22,7 +22,7 @@ def gains(cells: Cells, bands: int) -> Columns:
 
     # The same rows with no weights take the same steps.
     unweighted = Sweep(Cells(cells.keys, {name: cells[name] for name in ("rows", "min_score", "max_score")})).steps
-    score = sweep.score[steps.point] / 2 + sweep.score[steps.point + steps.is_gap] / 2
+    score = sweep.step_scores
     positives, band_weight = by_band(steps.positive), np.diff(edges)
     return {
         "band": np.arange(1, bands + 1),

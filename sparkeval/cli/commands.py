@@ -21,6 +21,7 @@ from sparkeval.cli.roll_up import chosen_runs
 from sparkeval.cli.run_list import read_history
 from sparkeval.earlier_runs import find_reference, previous_run
 from sparkeval.errors import SettingsError, SetupError, StoreError
+from sparkeval.report import progress
 from sparkeval.report.history import history_lines, history_page
 from sparkeval.result import FirstRun, Result, saved_runs
 from sparkeval.settings import Gate, Settings
@@ -36,7 +37,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     job = job_of(arguments)
     _check(job.destinations, inputs=[job.data, getattr(arguments, "file", job.data)], settings=job.settings)
     reference = _reference(job)
-    with terminal.progress():
+    with progress.on_terminal():
         result = evaluation.run(job.data, job.settings, reference=reference)
     _deliver(result, job.destinations, as_json=arguments.json)
     result.raise_for_gates()

@@ -25,15 +25,9 @@ class Output(Declared):
     replace: bool = setting(read.switch, "overwrite the run of that name even if this is no rerun of it", False)
 
 
-def _read_output(name: str, value: Any) -> Output:
-    if isinstance(value, Mapping):
-        return Output.from_mapping(value)
-    return value if isinstance(value, Output) else Output(read.text(name, value))
-
-
 @dataclass(frozen=True)
 class Destinations(Declared):
-    output: Output | None = setting(_read_output, "where to write the results", None)
+    output: Output | None = setting(read.instance_of(Output, read.text), "where to write the results", None)
     report: str | None = setting(read.text, "the HTML file to write the report to", None)
 
 

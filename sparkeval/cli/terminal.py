@@ -6,10 +6,9 @@ import signal
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr
 from typing import NoReturn
 
-from sparkeval.report.progress import on_terminal
 from sparkeval.spark import console, session
 
 INTERRUPTED = 130
@@ -66,7 +65,3 @@ def quiet_interrupt() -> Iterator[None]:
         if interrupted.is_set():
             # In the place of the cancelled job's own error.
             raise SystemExit(INTERRUPTED)
-
-
-def progress() -> AbstractContextManager[None]:
-    return on_terminal()

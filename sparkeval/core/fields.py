@@ -163,6 +163,23 @@ def named_columns(name: str, value: Any) -> str | dict[str, str]:
     return named
 
 
+def column_or_columns_by_class(name: str, value: Any) -> str | dict[str, str]:
+    if not isinstance(value, str | Mapping):
+        raise refuse(name, value, "one column, or a dict of class to column")
+    return named_columns(name, value)
+
+
+def instance_of(declared: type[Declared], read_first_field: Reader) -> Reader:
+    """A reader that takes an instance, a dict of its fields, or its first field alone, as "mae < 5" is for a Gate."""
+
+    def read(name: str, value: Any) -> Declared:
+        if isinstance(value, Mapping):
+            return declared.from_mapping(value)
+        return value if isinstance(value, declared) else declared(read_first_field(name, value))  # type: ignore[call-arg]
+
+    return read
+
+
 def is_nested(value: Any) -> bool:
     """Whether it is a dict of dicts, as where each model has several columns."""
     return isinstance(value, Mapping) and bool(value) and all(isinstance(entry, Mapping) for entry in value.values())

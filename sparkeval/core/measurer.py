@@ -13,7 +13,7 @@ from sparkeval.core.cells import Array, Cells
 from sparkeval.core.metric import Level
 from sparkeval.core.plan import BY_BUCKET, PENDING, WEIGHTLESS
 from sparkeval.core.state import State
-from sparkeval.stats.delta import BUCKETS
+from sparkeval.stats.delta import sums_by_bucket
 from sparkeval.stats.estimates import NAN, MissingStateError, Numbers, effective_rows
 from sparkeval.stats.intervals import Confidence, Rows
 
@@ -88,8 +88,7 @@ class Measurer:
         """The sum of a table's value for each group and bucket of clusters."""
         values = self.column(table + BY_BUCKET, name) * where
         cells = self.state.tables[table + BY_BUCKET]
-        place = cells["group"] * BUCKETS + cells["bucket"]
-        return np.bincount(place, values, len(self.rows) * BUCKETS).reshape(-1, BUCKETS)
+        return sums_by_bucket(cells["group"], cells["bucket"], values, len(self.rows))
 
     @cached_property
     def bucket_weight(self) -> Array:
@@ -104,6 +103,11 @@ class Measurer:
         """The rows that the named sums count, and the rest."""
         by_bucket = self.by_bucket("sums", weight) if self.is_clustered else None
         return Rows.split(self.all_rows, self.sum(weight), self.sum(squares), by_bucket)
+
+    @property
+    def pending_cells(self) -> list[Cells]:
+        """The table of the rows that have no label yet, as a list that is empty if there are none."""
+        return [*filter(None, [self.state.tables.get("pending")])]
 
     @cached_property
     def is_dropped(self) -> Array:

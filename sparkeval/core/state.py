@@ -149,6 +149,9 @@ class State:
         place = {self.groups[index].model: index for index in np.flatnonzero(self.is_whole_table).tolist()}
         return np.array([place[group.model] for group in self.groups], np.intp)
 
+    def is_whole_table_of(self, model: str | None) -> Array:
+        return np.array([group == Group(model) for group in self.groups], bool)
+
     def with_crosses_as(self, slices: Sequence[Sequence[str]]) -> State:
         """The same state, with the columns of each cross in the order that `slices` gives them."""
         orders = {frozenset(names): names for names in slices if len(names) > 1}

@@ -55,24 +55,6 @@ def _read_tasks(name: str, value: Any) -> Task | dict[str, Task]:
     return _read_task(name, value)
 
 
-def _read_window(name: str, value: Any) -> TimeWindow:
-    if isinstance(value, Mapping):
-        return TimeWindow.from_mapping(value)
-    return value if isinstance(value, TimeWindow) else TimeWindow(read.column(name, value))
-
-
-def _read_gate(name: str, value: Any) -> Gate:
-    if isinstance(value, Mapping):
-        return Gate.from_mapping(value)
-    return value if isinstance(value, Gate) else Gate(read.text(name, value))
-
-
-def _read_fairness(name: str, value: Any) -> Fairness:
-    if isinstance(value, Mapping):
-        return Fairness.from_mapping(value)
-    return value if isinstance(value, Fairness) else Fairness(read.column(name, value))
-
-
 def _read_header(name: str, value: Any) -> bool | tuple[str, ...]:
     if str(value).lower() in ("true", "yes", "false", "no"):
         return read.switch(name, value)
@@ -98,7 +80,9 @@ class Settings(Declared):
     )
     where: str | None = setting(read.text, "a SQL condition that picks the rows to evaluate", None)
     window: TimeWindow | None = setting(
-        _read_window, "the column of times by which each hour, day, week or month gets its own metrics", None
+        read.instance_of(TimeWindow, read.column),
+        "the column of times by which each hour, day, week or month gets its own metrics",
+        None,
     )
     model: str | None = setting(read.column, "the column that names each row's model", None)
     baseline: str | None = setting(read.name_text, "the model that the others are compared with", None)
@@ -114,7 +98,10 @@ class Settings(Declared):
         read.several(read.column), "columns to search, alone and in pairs, for slices of high loss", (), repeats=True
     )
     fairness: tuple[Fairness, ...] = setting(
-        read.several(_read_fairness), "columns whose groups to compare at one shared threshold", (), repeats=True
+        read.several(read.instance_of(Fairness, read.column)),
+        "columns whose groups to compare at one shared threshold",
+        (),
+        repeats=True,
     )
     confidence_level: float = setting(
         read.number("between 0 and 1, such as 0.95", lambda value: 0 < value < 1),
@@ -122,7 +109,10 @@ class Settings(Declared):
         0.95,
     )
     gates: tuple[Gate, ...] = setting(
-        read.several(_read_gate), "rules that decide the verdict, such as 'roc_auc >= 0.8'", (), repeats=True
+        read.several(read.instance_of(Gate, read.text)),
+        "rules that decide the verdict, such as 'roc_auc >= 0.8'",
+        (),
+        repeats=True,
     )
     scanner: str = setting(
         read.one_of("auto", "sql", "arrow"),

@@ -13,7 +13,7 @@ import numpy as np
 from sparkeval.core.cells import Array
 from sparkeval.stats.auc import NEEDS_BOTH, NO_POSITIVES
 from sparkeval.stats.delta import Formula, clustered, shifts_of, slopes_of
-from sparkeval.stats.estimates import Estimate, Interval, Spread, effective_rows, ratio
+from sparkeval.stats.estimates import Estimate, Interval, Spread, binomial_size, effective_rows, ratio
 from sparkeval.stats.intervals import Confidence, Rows, spread_of_proportion
 from sparkeval.stats.significance import binomial_tail, mcnemar_p
 
@@ -232,7 +232,4 @@ class Confusion:
 def beats_chance(right: Rows, wrong: Rows, chance: Array) -> Estimate:
     """The binomial test of accuracy, at the size that gives accuracy's true variance."""
     accuracy, spread = right.weight / (right.weight + wrong.weight), spread_of_proportion(right, wrong)
-    size = np.where(
-        spread.error > 1e-15, accuracy * (1 - accuracy) / spread.error**2, spread.size / spread.design_effect
-    )
-    return Estimate(binomial_tail(accuracy, chance, size), "there are too few clusters")
+    return Estimate(binomial_tail(accuracy, chance, binomial_size(accuracy, spread)), "there are too few clusters")

@@ -32,6 +32,11 @@ def variance_of(slopes: Sequence[Array], product: Callable[[int, int], Array]) -
     return variance
 
 
+def sums_by_bucket(place: Array, bucket: Array, values: Array, places: int) -> Array:
+    """Adds up the cells' values into a matrix with a row for each place and a column for each bucket."""
+    return np.bincount(place * BUCKETS + bucket, values, places * BUCKETS).reshape(-1, BUCKETS)
+
+
 def shifts_of(formula: Formula, by_bucket: Sequence[Array]) -> Array:
     """How far the value moves as each bucket is left out. The sums have a row for each place."""
     totals = [sums.sum(axis=1, keepdims=True) for sums in by_bucket]

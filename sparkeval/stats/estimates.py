@@ -120,6 +120,11 @@ def effective_rows(weight: Array, weight_squared: Array) -> Array:
     return weight * ratio(weight, weight_squared)
 
 
+def binomial_size(share: Array, spread: Spread) -> Array:
+    """How many independent, unweighted rows would give a proportion this standard error."""
+    return np.where(spread.error > 1e-15, share * (1 - share) / spread.error**2, spread.size / spread.design_effect)
+
+
 def unbiased(variance: Array, size: Array) -> Array:
     """Bessel's correction of a variance about the sample's own mean. One row gives none."""
     return np.where(size > 1 + 1e-9, np.maximum(variance, 0) * size / (size - 1), NAN)

@@ -56,7 +56,7 @@ def lines_by_band(sweep: Sweep, ranked: Ranked, edges: Sequence[float]) -> list[
     They are each line's mean, then each line's slope, then the factor that makes up for what the lines leave out.
     """
     steps, bands, count = sweep.steps, len(edges) + 1, len(sweep.runs.series)
-    score = np.tile(sweep.score[steps.point] / 2 + sweep.score[steps.point + steps.is_gap] / 2, 2)
+    score = np.tile(sweep.step_scores, 2)
     run = np.tile(steps.runs.each(np.arange(count)), 2)
     line = (np.searchsorted(edges, score, "right") + np.repeat([0, bands], len(steps.point))) * count + run
     weight, influence = np.append(steps.positive, steps.negative), np.concatenate(ranked.influence)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from sparkeval.core.cells import Array, Cells
-from sparkeval.stats.delta import BUCKETS, jackknife, shifts_of
+from sparkeval.stats.delta import jackknife, shifts_of, sums_by_bucket
 from sparkeval.stats.estimates import effective_rows, unbiased
 
 _SUMS = ("rows", "weight", "weight_squared", "loss.sum", "loss*weight", "loss.squares")
@@ -27,9 +27,8 @@ class Losses(NamedTuple):
         sums = np.array([np.bincount(place, cells[name], count) for name in names], float)
         if "bucket" not in cells:
             return cls(sums, np.zeros((2, count, 0)))
-        at = place * BUCKETS + cells["bucket"]
-        by_bucket = [np.bincount(at, cells[name], count * BUCKETS) for name in ("weight", "loss.sum")]
-        return cls(sums, np.reshape(by_bucket, (2, count, BUCKETS)))
+        by_bucket = [sums_by_bucket(place, cells["bucket"], cells[name], count) for name in ("weight", "loss.sum")]
+        return cls(sums, np.array(by_bucket))
 
     def take(self, places: Any) -> Losses:
         return Losses(self.sums[:, places], self.buckets[:, places])

@@ -11,7 +11,7 @@ from sparkeval.settings.rules import parse_operating_point
 from sparkeval.stats import auc
 from sparkeval.stats.auc import Sizes
 from sparkeval.stats.curves import curve_points
-from sparkeval.stats.delta import BUCKETS, clustered, shifts_of_influence
+from sparkeval.stats.delta import BUCKETS, clustered, shifts_of_influence, sums_by_bucket
 from sparkeval.stats.estimates import Estimate, Interval, MissingStateError, Spread, unbiased
 from sparkeval.stats.influence import bucket_influence, influence_at, lines_by_band, paired_variance
 from sparkeval.stats.intervals import Confidence
@@ -102,8 +102,8 @@ class Series:
     def _by_bucket(self, values: Array) -> Array:
         """Sums of the bands' cells, by label, series and bucket."""
         assert self.bands is not None
-        place = (self.bands["is_negative"] * len(self.group) + self.bands["series"]) * BUCKETS + self.bands["bucket"]
-        return np.bincount(place, values, 2 * len(self.group) * BUCKETS).reshape(2, -1, BUCKETS)
+        place = self.bands["is_negative"] * len(self.group) + self.bands["series"]
+        return sums_by_bucket(place, self.bands["bucket"], values, 2 * len(self.group)).reshape(2, -1, BUCKETS)
 
     @cached_property
     def _bucket_weights(self) -> Array:

@@ -133,6 +133,12 @@ class Sweep:
         before[self.runs.first] = 0
         return before
 
+    @property
+    def step_scores(self) -> Array:
+        """The score of each step: its point's, or the middle of its gap."""
+        point, is_gap = self.steps.point, self.steps.is_gap
+        return np.asarray(self.score[point] / 2 + self.score[point + is_gap] / 2)
+
     @cached_property
     def steps(self) -> Steps:
         series = self.runs.each(self.runs.series)

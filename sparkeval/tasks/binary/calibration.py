@@ -34,7 +34,7 @@ def calibration(view: View) -> Chart | None:
 def _rebinned(view: View, model: Model) -> dict[str, Array]:
     """From the cells behind the ROC curve. Each holds one label's rows in a very narrow range of scores."""
     state = view.result.state
-    is_own = state.is_whole_table & np.array([group.model == model for group in state.groups], bool)
+    is_own = state.is_whole_table_of(model)
     cells = state.tables["sweep"].take(is_own[state.tables["sweep"]["group"]])
     score = (cells["min_score"] + cells["max_score"]) / 2
     score = expit(score) if cast("Binary", view.result.task).score_type == "logit" else np.clip(score, 0, 1)

@@ -7,7 +7,7 @@ from sparkeval.report.tables.display import Cell, DisplayTable, Figure, count, m
 from sparkeval.report.view import ANY, Decision, Model, View
 from sparkeval.report.wording import amount, exact, percent
 from sparkeval.settings.rules import MIN_COST, parse_operating_point
-from sparkeval.tasks.binary.curves import threshold_axis
+from sparkeval.tasks.binary.curves import curve_points, threshold_axis
 from sparkeval.tasks.classification.charts import AT_THRESHOLD, curve
 
 
@@ -27,9 +27,7 @@ def answers(view: View, model: Model) -> Iterator[str]:
 
 
 def cost(view: View) -> Chart | None:
-    found = {model: view.whole("curves", model=model, cost=ANY) for model in view.models}
-    found = {model: points for model, points in found.items() if points.num_rows}
-    if not found:
+    if not (found := curve_points(view, "cost")):
         return None
     hover = "cost %{y:,.6~r}<br>" + AT_THRESHOLD
     lines = [model_series(view, model, hover, **curve(points, "threshold", "cost")) for model, points in found.items()]

@@ -30,7 +30,7 @@ _LEADING = {"color": INK, "width": 1}
 _FLAGGED = "top %{x:.3~%} by score<br>"
 
 
-def _sweeps(view: View, *needed: str) -> dict[Model, pa.Table]:
+def curve_points(view: View, *needed: str) -> dict[Model, pa.Table]:
     """Each binary model's points at which the columns are defined."""
     found = {model: view.whole("curves", model=model, **dict.fromkeys(needed, ANY)) for model in view.models}
     return {model: points for model, points in found.items() if points.num_rows}
@@ -56,7 +56,7 @@ def _dots_caption(view: View, dots: list[Spec]) -> str:
 def roc(view: View) -> Chart | None:
     lines = [
         model_series(view, model, ROC_HOVER, **curve(points, "fpr", "tpr", from_origin=True))
-        for model, points in _sweeps(view, "fpr", "tpr").items()
+        for model, points in curve_points(view, "fpr", "tpr").items()
     ]
     dots = _dots(view, "fpr", "recall")
     caption = sentences("Nearer the upper left is better. The dotted line is chance.", _dots_caption(view, dots))
@@ -64,7 +64,7 @@ def roc(view: View) -> Chart | None:
 
 
 def precision_recall(view: View) -> Chart | None:
-    sweeps = _sweeps(view, "tpr", "precision")
+    sweeps = curve_points(view, "tpr", "precision")
     if not sweeps:
         return None
     hover = "precision %{y:.4f}<br>recall %{x:.4f}<br>" + AT_THRESHOLD
@@ -107,7 +107,7 @@ def threshold_axis(points: pa.Table) -> tuple[Spec, Callable[[float], float]]:
 
 def thresholds(view: View) -> Chart | None:
     model = view.models[0]
-    points = _sweeps(view).get(model)
+    points = curve_points(view).get(model)
     if points is None:
         return None
     shown_as = {"precision": "Precision", "tpr": "Recall", "f1": "F1", "fpr": "False positive rate"}
@@ -149,7 +149,7 @@ def gains(view: View) -> Chart | None:
     hover = _FLAGGED + "finds %{y:.3~%} of positives<br>" + AT_THRESHOLD
     lines = [
         model_series(view, model, hover, **curve(points, "share_flagged", "gain", from_origin=True))
-        for model, points in _sweeps(view, "gain").items()
+        for model, points in curve_points(view, "gain").items()
     ]
     found = axis("Share of positives found", range=UNIT_RANGE, tickformat="~%")
     frame = layout(_flagged_axis(view), found, shapes=[guide([0, 1], [0, 1])])
@@ -161,7 +161,7 @@ def lift(view: View) -> Chart | None:
     hover = _FLAGGED + "lift %{y:.3f}<br>" + AT_THRESHOLD
     lines = [
         model_series(view, model, hover, **curve(points, "share_flagged", "lift"))
-        for model, points in _sweeps(view, "lift").items()
+        for model, points in curve_points(view, "lift").items()
     ]
     across = _flagged_axis(view)
     # With rare positives, everything happens in the top hundredth.

@@ -12,7 +12,7 @@ from sparkeval.core.cells import Array, Cells
 from sparkeval.core.measurer import Columns, Measurer
 from sparkeval.core.plan import BY_BUCKET
 from sparkeval.stats.curves import points_allowed
-from sparkeval.stats.delta import BUCKETS
+from sparkeval.stats.delta import sums_by_bucket
 from sparkeval.stats.estimates import Estimate, ratio
 from sparkeval.stats.intervals import Rows
 from sparkeval.stats.series import Series
@@ -94,6 +94,6 @@ class ClassificationMeasurer(Measurer):
         bins, cells = self._calibration_bins, self.state.tables["counts" + BY_BUCKET]
         bin = np.searchsorted(*(table["group"] * 10 + table["calibration_bin"] for table in (bins, cells)))
         return [
-            np.bincount(bin * BUCKETS + cells["bucket"], weight, len(bins) * BUCKETS).reshape(-1, BUCKETS)
+            sums_by_bucket(bin, cells["bucket"], weight, len(bins))
             for weight in (cells["weight"], cells["weight"] * (cells["is_negative"] == 0))
         ]

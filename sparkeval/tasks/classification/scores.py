@@ -6,10 +6,16 @@ from sparkeval.core import expr as f
 from sparkeval.core.bound import BoundTask, finite, has_length, named, not_missing
 from sparkeval.core.expr import Expr
 from sparkeval.core.fields import label_text
-from sparkeval.core.schema import NUMBERS, VECTORS, Field, require
+from sparkeval.core.schema import NUMBERS, VECTORS, Field, Schema, require
 from sparkeval.core.state import Classes, all_numbers, natural_order
 from sparkeval.errors import SettingsError, listed
 from sparkeval.tasks.classification.probabilities import is_probability
+
+
+def numbered_classes(schema: Schema, vector: Field) -> tuple[str, ...]:
+    """The names "0", "1", "2" ... for the elements of a vector column."""
+    # A table with no rows shows no length, and any will do.
+    return tuple(map(str, range(vector.vector_length or schema.usual_length(vector.column) or 2)))
 
 
 def bind_scores(

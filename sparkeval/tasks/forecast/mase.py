@@ -12,7 +12,7 @@ from sparkeval.core.expr import Expr
 from sparkeval.core.metric import Metric, PairedTest, Pairing, smooth_metric
 from sparkeval.core.plan import BY_BUCKET
 from sparkeval.core.smooth import Smooth, Term
-from sparkeval.stats.delta import BUCKETS, clustered, shifts_of
+from sparkeval.stats.delta import clustered, shifts_of, sums_by_bucket
 from sparkeval.stats.estimates import Estimate, Interval, Spread, ratio, unbiased
 from sparkeval.stats.intervals import Confidence
 from sparkeval.tasks.forecast.measurer import ForecastMeasurer
@@ -63,9 +63,8 @@ def _of_clusters(state: ForecastMeasurer, independent: Spread) -> Spread:
     cells = state.state.tables["series" + BY_BUCKET]
     series = factorize(cells["group"], cells["series"])[1]
     share = np.nan_to_num(ratio(1.0, np.bincount(series, cells["has_scale"])))[series]
-    place = cells["group"] * BUCKETS + cells["bucket"]
     errors, weight = (
-        np.bincount(place, cells[name] * share, len(state.rows) * BUCKETS).reshape(-1, BUCKETS)
+        sums_by_bucket(cells["group"], cells["bucket"], cells[name] * share, len(state.rows))
         for name in ("scaled_error", "has_scale")
     )
     return clustered(independent, shifts_of(ratio, [errors, weight]), weight)

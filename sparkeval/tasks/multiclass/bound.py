@@ -20,7 +20,7 @@ from sparkeval.core.state import Classes, all_numbers, natural_order
 from sparkeval.errors import DataError, SettingsError, few_listed, listed
 from sparkeval.tasks.classification.labels import as_number, identity, number_or_text, spellings
 from sparkeval.tasks.classification.probabilities import bands, calibration_bin
-from sparkeval.tasks.classification.scores import bind_scores
+from sparkeval.tasks.classification.scores import bind_scores, numbered_classes
 from sparkeval.tasks.multiclass.scores import inputs_of_scores, swept_as
 from sparkeval.tasks.multiclass.top_few import bind_top_few
 
@@ -97,8 +97,7 @@ class BoundMulticlass(BoundTask):
                     f"classes is not set, so nothing says which element of {vector.column.name!r} belongs to "
                     f"which label ({few_listed(labels)}). Set classes to the labels in the vector's order."
                 )
-        # A table with no rows shows no length, and any will do.
-        return tuple(map(str, range(vector.vector_length or self.schema.usual_length(vector.column) or 2)))
+        return numbered_classes(self.schema, vector)
 
     def _codes_of(self, column: Column) -> dict[Any, int]:
         """The place among the classes of each value that the column may hold."""

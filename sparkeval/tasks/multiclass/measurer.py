@@ -154,7 +154,7 @@ class MulticlassMeasurer(ByClassMeasurer):
         return self.average(auc, ~np.isnan(auc.value) * 1.0, ONE_CLASS)
 
     def class_cells(self, role: str) -> list[Cells]:
-        tables = [self._cells, *filter(None, [self.state.tables.get("pending")])]
+        tables = [self._cells, *self.pending_cells]
         return [cells.with_keys(**{"class": cells[role]}) for cells in tables if role in cells]
 
     def confusion(self) -> Columns | None:

@@ -22,12 +22,6 @@ from sparkeval.tasks.multiclass.bound import BoundMulticlass
 from sparkeval.tasks.multiclass.measurer import MulticlassMeasurer
 
 
-def _read_probabilities(name: str, value: Any) -> str | dict[str, str]:
-    if not isinstance(value, str | Mapping):
-        raise read.refuse(name, value, "one column, or a dict of class to column")
-    return read.named_columns(name, value)
-
-
 @dataclass(frozen=True)
 class Multiclass(Classification):
     """Any number of classes, predicted by a label, by a score for each class, or by the likeliest few.
@@ -74,7 +68,7 @@ class Multiclass(Classification):
     prediction: Columns | None = model_columns("label", default=None)
     _: KW_ONLY
     probabilities: str | Mapping[Any, str] | None = setting(
-        _read_probabilities,
+        read.column_or_columns_by_class,
         "an array, ML Vector or map column, or one column for each class",
         None,
         repeats=True,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +16,12 @@ from sparkeval.core.expr import Column, Expr
 from sparkeval.core.fields import label_text
 from sparkeval.core.lists import as_list, comparable, find_lists
 from sparkeval.core.plan import Aggregation, Check, Code
-from sparkeval.core.schema import LISTS, NUMBERS, Field, require
+from sparkeval.core.schema import LISTS, NUMBERS, require
 from sparkeval.core.state import Classes, natural_order
 from sparkeval.errors import SettingsError, few_listed
 from sparkeval.tasks.classification.labels import as_number
 from sparkeval.tasks.classification.probabilities import bands
-from sparkeval.tasks.classification.scores import bind_scores
+from sparkeval.tasks.classification.scores import bind_scores, numbered_classes
 
 if TYPE_CHECKING:
     from sparkeval.tasks.multilabel.task import Multilabel
@@ -48,9 +49,9 @@ class BoundMultilabel(BoundTask):
         task = self.task
         self.tolerance, self._names = task.tolerance, task.declared_classes
         given = {model: task.given_for(model) for model in task.models}
-        self._scores = {}
+        self._scores, numbered = {}, partial(numbered_classes, self.schema)
         for model in task.models if task.probabilities else ():
-            self._scores[model], classes = bind_scores(self, given[model]["probabilities"], self._names, self._numbered)
+            self._scores[model], classes = bind_scores(self, given[model]["probabilities"], self._names, numbered)
             self._names = classes.names
         roles = ["label", *["prediction"] * len(task.predictions_by_model)]
         sources = [task.label, *(own["prediction"] for own in given.values() if "prediction" in own)]
@@ -58,10 +59,6 @@ class BoundMultilabel(BoundTask):
         sets += [] if task.prediction else [scores >= task.threshold for scores in self._scores.values()]
         self._actual, self._predicted = sets[0], dict(zip(task.models, sets[1:], strict=True))
         return {model: _counts(self._actual, predicted) for model, predicted in self._predicted.items()}
-
-    def _numbered(self, field: Field) -> tuple[str, ...]:
-        # A table with no rows shows no length, and any will do.
-        return tuple(map(str, range(field.vector_length or self.schema.usual_length(field.column) or 2)))
 
     def _label_sets(self, role: str, given: Given) -> LabelSets:
         if isinstance(given, Mapping):
@@ -74,7 +71,7 @@ class BoundMultilabel(BoundTask):
         if column.kind != "vector" and not self._holds_indicators(column):
             return column
         column = self.schema.derived(column, "numbers") if column.kind == "text_array" else column
-        self._names = self._names or self._numbered(field._replace(column=column))
+        self._names = self._names or numbered_classes(self.schema, field._replace(column=column))
         self.checks += has_length(role, column, len(self._names))
         return self._zeros_and_ones(named(role, column), f.vector(column, self._names))
 

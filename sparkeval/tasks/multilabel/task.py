@@ -24,12 +24,6 @@ from sparkeval.tasks.multilabel.measurer import MultilabelMeasurer
 OfModels = Given | Sequence[str] | Mapping[str, Given]
 
 
-def _read_label(name: str, value: Any) -> Given:
-    if not isinstance(value, str | Mapping):
-        raise read.refuse(name, value, "one column, or a dict of class to column")
-    return read.named_columns(name, value)
-
-
 def _read_of_models(name: str, value: Any) -> OfModels:
     if read.is_nested(value):
         return {read.name_text(name, model): read.named_columns(name, columns) for model, columns in value.items()}
@@ -84,7 +78,10 @@ class Multilabel(Classification):
     measurer = MultilabelMeasurer
 
     label: Given = setting(  # type: ignore[assignment]
-        _read_label, "arrays of true labels, or a 0/1 column for each class", holds="label", keyed_by="CLASS"
+        read.column_or_columns_by_class,
+        "arrays of true labels, or a 0/1 column for each class",
+        holds="label",
+        keyed_by="CLASS",
     )
     prediction: OfModels | None = _of_models("label", "arrays of predicted labels, or a 0/1 column for each class")
     _: KW_ONLY

@@ -41,7 +41,7 @@ def ndcg_distribution(view: View) -> Chart | None:
     cells, bars = state.tables["bands"], []
     names = [*(f"{band / BANDS:g} to {(band + 1) / BANDS:g}" for band in range(BANDS)), "1"]
     for model in view.models:
-        is_own = state.is_whole_table & np.array([group.model == model for group in state.groups], bool)
+        is_own = state.is_whole_table_of(model)
         weights = np.bincount(cells["band"], cells["scored"] * is_own[cells["group"]], BANDS + 1)
         if weights.any():
             name, colour = view.model_name(model, 28) if view.several_models else "", colour_of(view, model)

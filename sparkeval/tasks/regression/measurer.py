@@ -73,7 +73,7 @@ class RegressionMeasurer(Measurer):
         """Predictions that lie close together for their size share a few cells, which matters if drift is gated."""
         if binning.fineness >= _FINEST or not any(gate.condition.metric in SCORE_DRIFT for gate in settings.gates):
             return None
-        tables = [*self.score_cells(), *filter(None, [self.state.tables.get("pending")])]
+        tables = [*self.score_cells(), *self.pending_cells]
         rows = self.rows + self.sizes["rows_pending"]
         is_crowded = (
             np.less(*cells.range("score"))

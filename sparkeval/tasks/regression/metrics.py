@@ -95,11 +95,8 @@ def _percent_error(row: Any) -> Expr:
 
 def _noting_zero_labels(state: RegressionMeasurer, mape: Estimate) -> Estimate:
     zeros = state.total("sums", "zero_label_rows")
-    left_out = {
-        int(group): f"{zeros[group]:,.0f} row{'s' if zeros[group] > 1 else ''} with a label of 0 left out"
-        for group in np.flatnonzero(zeros)
-    }
-    return mape._replace(value=np.where(zeros < state.rows, mape.value, NAN), notes=left_out)
+    noted = mape.noting(zeros, lambda count: f"{count:,.0f} row{'s' * (count > 1)} with a label of 0 left out")
+    return noted._replace(value=np.where(zeros < state.rows, mape.value, NAN))
 
 
 def _relative_error(name: str, smooth: Smooth) -> Metric:
