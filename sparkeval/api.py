@@ -13,7 +13,7 @@ from sparkeval.core.task import Task
 from sparkeval.engines.choosing import Scanner, explained
 from sparkeval.engines.schema import SourceSchema
 from sparkeval.errors import DataError, SettingsError, SparkevalError
-from sparkeval.passes import bind_tasks, read_until_sure
+from sparkeval.passes import bind_tasks, read_until_accurate
 from sparkeval.report import progress
 from sparkeval.result import FirstRun, Result, check_reference
 from sparkeval.settings import Fairness, Gate, Settings, TimeWindow
@@ -130,7 +130,7 @@ def run(
     schema, scanner, snapshot = SourceSchema(source), Scanner(source, settings), source.snapshot
     with _reading(source):
         planners = bind_tasks(settings, schema)
-        result = read_until_sure(settings, planners, scanner.scan, scanner.expected_rows(), schema.reads)
+        result = read_until_accurate(settings, planners, scanner.scan, scanner.expected_rows(), schema.reads)
     rows = sum(result.info[count] for count in COUNTS)
     # A batch of a stream may well be empty. Files or a table with nothing to evaluate are a mistake.
     if not rows and isinstance(data, str | os.PathLike | list | tuple):

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 # What the cells mean depends on these. The rest only say which rows were read, or how to show them.
 _OPTIONS_THAT_MUST_AGREE = ("slices", "weight", "cluster", "window", "model", "baseline_name", "search")
 _WITH_INTERVALS = ("metrics", "comparison", "calibration")
-_OLD_WEIGHTS = "the interval was saved by an earlier release, and takes the weights as unrelated to the outcomes"
+_FORMAT_1_NOTE = "the interval was saved by an earlier release, and takes the weights as unrelated to the outcomes"
 
 
 def load(target: str | os.PathLike[str], run_id: str | None = None, *, spark: SparkSession | None = None) -> Result:
@@ -41,7 +41,7 @@ def load(target: str | os.PathLike[str], run_id: str | None = None, *, spark: Sp
     if result.format_1_state:
         saved = _tables_as_saved(open_saved(target, lambda: spark or get_spark()), record)
         result.part().saved_tables = {
-            name: _noted(rows) if result.settings.weight else rows for name, rows in saved.items()
+            name: _with_format_1_note(rows) if result.settings.weight else rows for name, rows in saved.items()
         }
     result.target = store.canonical_name(target)
     return result
@@ -60,11 +60,13 @@ def _tables_as_saved(backend: Backend, record: store.Record) -> dict[str, pa.Tab
     return {}
 
 
-def _noted(rows: pa.Table) -> pa.Table:
+def _with_format_1_note(rows: pa.Table) -> pa.Table:
     if "note" not in rows.column_names:
         return rows
     is_unnoted = pc.and_(rows["ci_low"].is_valid(), rows["note"].is_null())
-    return rows.set_column(rows.column_names.index("note"), "note", pc.if_else(is_unnoted, _OLD_WEIGHTS, rows["note"]))
+    return rows.set_column(
+        rows.column_names.index("note"), "note", pc.if_else(is_unnoted, _FORMAT_1_NOTE, rows["note"])
+    )
 
 
 def merge(results: Iterable[Result], *, gates: Any = None) -> Result:
@@ -78,7 +80,7 @@ def merge(results: Iterable[Result], *, gates: Any = None) -> Result:
     first = results[0]
     check_same("the set of tasks", [sorted(map(str, result.parts)) for result in results])
     for name in first.parts:
-        meanings = [_meaning(result.parts[name]) for result in results]
+        meanings = [_what_must_agree(result.parts[name]) for result in results]
         for key in meanings[0]:
             check_same(key.removesuffix("_name"), [meaning[key] for meaning in meanings])
     origins = _origins(results)
@@ -144,7 +146,7 @@ def _repeated(values: Iterable[Hashable]) -> list[Any]:
     return [value for value, count in Counter(values).items() if count > 1]
 
 
-def _meaning(part: TaskResult) -> dict[str, Any]:
+def _what_must_agree(part: TaskResult) -> dict[str, Any]:
     options = {name: getattr(part.settings, name) for name in _OPTIONS_THAT_MUST_AGREE}
     slices = sorted(tuple(sorted(names)) for names in part.settings.slices)
     return {

@@ -30,13 +30,13 @@ def bind_tasks(settings: Settings, schema: Schema) -> dict[str | None, Planner]:
     """Checks every task against the table's schema."""
     planners = {}
     for place, name in enumerate(settings.tasks):
-        with _naming(name):
+        with _naming_task_in_errors(name):
             planners[name] = Planner.of(settings.for_task(name), schema, place)
     return planners
 
 
 @contextmanager
-def _naming(task: str | None) -> Iterator[None]:
+def _naming_task_in_errors(task: str | None) -> Iterator[None]:
     try:
         yield
     except SparkevalError as error:
@@ -44,7 +44,7 @@ def _naming(task: str | None) -> Iterator[None]:
         raise
 
 
-def read_until_sure(
+def read_until_accurate(
     settings: Settings,
     bound: Mapping[str | None, Planner],
     scan: Callable[[Plan], list[Scanned]],
@@ -53,7 +53,7 @@ def read_until_sure(
 ) -> Result:
     """Each task's result is of one pass alone, so that a source which changes meanwhile never gives a mixture."""
     planners = {
-        name: replace(planner, binning=_EXACT) if _fits_exactly(expected_rows, planner) else planner
+        name: replace(planner, binning=_EXACT) if _is_small_enough_for_exact(expected_rows, planner) else planner
         for name, planner in bound.items()
     }
     # Each of these needs the rows in an arrangement of its own, and so has a pass of its own.
@@ -67,7 +67,7 @@ def read_until_sure(
         measurers = _read_together(planners, scan, reasons, most_passes - len(apart))
     for name, planner in apart.items():
         reasons.append("to rank each query's items" + ("" if name is None else f" for {name!r}"))
-        with _naming(name), np.errstate(all="ignore"):
+        with _naming_task_in_errors(name), np.errstate(all="ignore"):
             measurers[name] = _measured(planner, planner.part_of(scan(planner.plan)))
     info = {"passes": len(reasons), "pass_reasons": reasons, "version": VERSION, "merged_from": []}
     # Whatever ids it is saved under, this lets a merge see that it was given the same scan twice.
@@ -92,7 +92,7 @@ def _read_together(
             continue
         measurers, again = {}, []
         for name, planner in planners.items():
-            with _naming(name), np.errstate(all="ignore"):
+            with _naming_task_in_errors(name), np.errstate(all="ignore"):
                 part = planner.part_of(scanned)
                 if not (better := may_read_again and planner.reconsidered(part)):
                     measurers[name] = _measured(planner, part)
@@ -105,7 +105,7 @@ def _read_together(
         reasons.append(" and ".join(dict.fromkeys(again)))
 
 
-def _fits_exactly(rows: int | None, planner: Planner) -> bool:
+def _is_small_enough_for_exact(rows: int | None, planner: Planner) -> bool:
     length = max(check.value.length for check in planner.bound.checks)
     return rows is not None and rows <= EXACT_ROWS and rows * length <= MAX_EXACT_CELLS
 
@@ -129,7 +129,7 @@ def _refined(planner: Planner, measurer: Measurer) -> tuple[Planner, str] | None
     """The planner of a better read and the reason for it, if the state calls for one."""
     if not (rows := measurer.counts["rows"] + measurer.counts["rows_pending"]):
         return None
-    if not planner.binning.exact and _fits_exactly(rows, planner) and not measurer.is_exact:
+    if not planner.binning.exact and _is_small_enough_for_exact(rows, planner) and not measurer.is_exact:
         return replace(planner, binning=_EXACT), f"to make every value exact, as there are at most {EXACT_ROWS:,} rows"
     if not (finer := measurer.refined(planner.binning, planner.settings)):
         return None

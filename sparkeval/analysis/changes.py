@@ -41,7 +41,7 @@ def changes(
         def test(difference: Array) -> Test:
             if not earlier or not len(earlier.value):
                 raise NoIntervalError(_NOT_MEASURED)
-            both = _joined(required_interval(block), required_interval(earlier), reference.shares_buckets)
+            both = _concatenated(required_interval(block), required_interval(earlier), reference.shares_buckets)
             return unpaired_test(
                 np.append(block.value, earlier.value), both, place, len(place) + twin, block.confidence
             )
@@ -67,7 +67,7 @@ def _earlier_block(block: Block, reference: Reference) -> Block | None:
     return next((earlier for earlier in blocks if decision(earlier.places) == decision(block.places)), None)
 
 
-def _joined(first: Interval, second: Interval, shares_buckets: bool) -> Interval:
+def _concatenated(first: Interval, second: Interval, shares_buckets: bool) -> Interval:
     """The places of one run, and then those of the other."""
 
     def spread(name: str) -> Array:

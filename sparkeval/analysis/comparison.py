@@ -55,7 +55,7 @@ def compare(
         baseline = block.find(twin[block.places.group[place]], class_index)
         value, bound = (np.append(own, NAN)[baseline] for own in (block.value, block.error_bound))
         columns = differences(
-            block, Counterparts(place, value, bound, partial(_tested, block, place, baseline, is_paired=is_paired))
+            block, Counterparts(place, value, bound, partial(_test_models, block, place, baseline, is_paired=is_paired))
         )
         note = np.where(columns["note"] < 0, -1 if is_paired else code(_UNPAIRED), columns["note"])
         note[np.isnan(columns["difference"])] = code("the metric is undefined for one of the models")
@@ -91,7 +91,7 @@ def differences(block: Block, others: Counterparts) -> dict[str, Any]:
     }
 
 
-def _tested(block: Block, place: Array, baseline: Array, difference: Array, *, is_paired: bool) -> Test:
+def _test_models(block: Block, place: Array, baseline: Array, difference: Array, *, is_paired: bool) -> Test:
     paired, confidence, is_clustered = block.metric.paired, block.confidence, block.measurer.is_clustered
     if is_paired and paired and not is_clustered and not paired.needs_large_sample:
         interval = None
@@ -104,7 +104,7 @@ def _tested(block: Block, place: Array, baseline: Array, difference: Array, *, i
     pairing = paired.pair(block.places.subject, place, baseline) if paired else Pairing("", np.zeros(len(place)))
     name, variance, degrees, padding, p_value = pairing
     if interval and is_clustered:
-        of_clusters, degrees = _of_clusters(interval.spread, place, baseline)
+        of_clusters, degrees = _clustered_variance(interval.spread, place, baseline)
         # Clusters are never taken to make a difference surer than independent rows would.
         name, variance, p_value = "jackknife", np.maximum(of_clusters, variance), None
         padding = padding * np.fmax(_at(interval.spread.design_effect, place), 1)
@@ -112,7 +112,7 @@ def _tested(block: Block, place: Array, baseline: Array, difference: Array, *, i
     if interval and (is_small := _at(interval.is_small, place) | _at(interval.is_small, baseline)).any():
         # Two models of the same rows are skewed alike, so only their intervals' widths count.
         half, rows = (interval.high - interval.low) / 2, interval.spread.size / interval.spread.design_effect
-        recovered, _ = _recovered(half, half, interval.spread, place, baseline, variance)
+        recovered, _ = _newcombe_reach(half, half, interval.spread, place, baseline, variance)
         reach = np.where(is_small, recovered * confidence.t(np.maximum(rows[place] - 1, 2)) / confidence.z, reach)
     if interval:
         # What rules out a model's own interval rules out the difference's.
@@ -132,13 +132,13 @@ def unpaired_test(value: Array, interval: Interval, place: Array, baseline: Arra
     """Of the differences between estimates from different rows, which may still share clusters."""
     spread = interval.spread
     if spread.shifts is not None:
-        name, (variance, degrees) = "jackknife", _of_clusters(spread, place, baseline)
+        name, (variance, degrees) = "jackknife", _clustered_variance(spread, place, baseline)
     else:
         parts = [(spread.error[at] ** 2, _at(spread.degrees, at)) for at in (place, baseline)]
         name, variance = "unpaired z", parts[0][0] + parts[1][0]
         # Welch's degrees of freedom.
         degrees = np.nan_to_num(1 / np.add(*((part / variance) ** 2 / count for part, count in parts)), nan=np.inf)
-    below, above = _recovered(value - interval.low, interval.high - value, spread, place, baseline, variance)
+    below, above = _newcombe_reach(value - interval.low, interval.high - value, spread, place, baseline, variance)
     return Test(name, below, above, _p_value(value[place] - value[baseline], below, above, degrees, confidence))
 
 
@@ -152,7 +152,7 @@ def _at(values: Any, places: Array) -> Array:
     return np.asarray(values[places] if np.ndim(values) else np.full(len(places), values))
 
 
-def _of_clusters(spread: Spread, place: Array, baseline: Array) -> tuple[Array, Array]:
+def _clustered_variance(spread: Spread, place: Array, baseline: Array) -> tuple[Array, Array]:
     """Both models lose the same clusters with a bucket, whether or not they share their rows."""
     assert spread.shifts is not None
     buckets = np.minimum(_at(spread.buckets, place), _at(spread.buckets, baseline))
@@ -160,7 +160,9 @@ def _of_clusters(spread: Spread, place: Array, baseline: Array) -> tuple[Array, 
     return error**2, degrees
 
 
-def _recovered(down: Array, up: Array, spread: Spread, place: Array, baseline: Array, variance: Array) -> list[Array]:
+def _newcombe_reach(
+    down: Array, up: Array, spread: Spread, place: Array, baseline: Array, variance: Array
+) -> list[Array]:
     """How far a difference's interval reaches, from the two models' own intervals, as in Newcombe's method."""
     first, second = spread.error[place], spread.error[baseline]
     correlation = np.clip(

@@ -53,7 +53,9 @@ class Drift:
         reference = self.reference
         if role == "predicted" and reference.measurer.score_cells():
             raise NoIntervalError("the reference has scores, but this run has predictions alone")
-        ours, theirs = (_plain(own.class_cells(role), "class").regroup() for own in (self.measurer, reference.measurer))
+        ours, theirs = (
+            _concatenated(own.class_cells(role), "class").regroup() for own in (self.measurer, reference.measurer)
+        )
         rows = [
             own.rows + own.sizes["rows_pending"] * (role == "predicted") for own in (self.measurer, reference.measurer)
         ]
@@ -96,7 +98,7 @@ class Drift:
         return Estimate(found.likely, _NOTHING_TO_COMPARE, error_bound=bound, notes=notes)
 
 
-def _plain(tables: Sequence[Cells], *keys: str) -> Cells:
+def _concatenated(tables: Sequence[Cells], *keys: str) -> Cells:
     """The tables as one, with nothing but what drift reads."""
 
     def plain(cells: Cells) -> Cells:
@@ -110,7 +112,7 @@ def score_cells(measurer: Measurer) -> tuple[Cells, int]:
     """The scores of labelled and pending rows, with a `group` for each group and class, and the number of classes."""
     tables = [*measurer.score_cells(), *measurer.pending_cells]
     width = len(measurer.classes) if "class" in tables[0] else 1
-    cells = _plain(tables, *["class"] * (width > 1))
+    cells = _concatenated(tables, *["class"] * (width > 1))
     series = cells["group"] * width + (cells["class"] if width > 1 else 0)
     return cells.keyed(group=series).take(np.argsort(series, kind="stable")), width
 

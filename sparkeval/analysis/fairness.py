@@ -11,7 +11,6 @@ import numpy as np
 from sparkeval.core.cells import Array
 from sparkeval.core.measurer import Measurer, Places
 from sparkeval.core.metric import Metric
-from sparkeval.core.state import Group
 from sparkeval.core.task import Task
 from sparkeval.errors import SettingsError, listed
 from sparkeval.settings import Fairness
@@ -50,7 +49,7 @@ class Groups(NamedTuple):
         groups = measurer.state.groups
         parents = {group: place for place, group in enumerate(groups) if group.slice_key is None}
         own = np.array([place for place, group in enumerate(groups) if group.slice_key == entry.column], np.intp)
-        parent = np.array([parents[Group(*groups[place][:3])] for place in own], np.intp)
+        parent = np.array([parents[groups[place]._replace(slice_key=None, slice_value=None)] for place in own], np.intp)
         return cls(own, parent, measurer.rows[own] >= max(entry.min_rows, 1))
 
     def extreme(self, values: Array, reduce: np.ufunc) -> Array:
@@ -126,7 +125,7 @@ class Disparities(NamedTuple):
 
         def interval(confidence: Confidence) -> Interval:
             rates = sum(int(np.bincount(groups.parent, groups.is_compared, 1).max()) for _, groups in self.columns)
-            shared = confidence.shared_by(rates * (2 if span is _odds_range else 1))
+            shared = confidence.bonferroni(rates * (2 if span is _odds_range else 1))
             low, high = spanned(lambda rate: interval_of(self.decision, rate, shared)[:2])
             return Interval(low, high, Spread(low * NAN, low * NAN))
 

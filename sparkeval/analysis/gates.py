@@ -111,7 +111,7 @@ def _tested(gate: Gate, settings: Settings, table: MetricTable, rows_at: Callabl
         if condition.column == "p_value":
             value = holm(value, np.zeros(len(value)))
         else:
-            value = rows_at(table.measurer.confidence.shared_by(int(np.isfinite(value).sum())))[condition.column]
+            value = rows_at(table.measurer.confidence.bonferroni(int(np.isfinite(value).sum())))[condition.column]
     note = np.full(len(value), -1)
     is_shared = table.catalogue[condition.metric].level == "fairness" or (
         in_parts and settings.lone_task.shares_thresholds

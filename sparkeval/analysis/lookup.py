@@ -45,7 +45,7 @@ def groups_named(
     instant = None if window is None else _instant(window, settings)
 
     def is_named(group: Group) -> bool:
-        if group[3:] != wanted or (model is not None and group.model != value_text(model)):
+        if (group.slice_key, group.slice_value) != wanted or (model is not None and group.model != value_text(model)):
             return False
         if instant is None or group.window_start is None or group.window_end is None:
             return instant is None and group.window_start is None

@@ -143,7 +143,7 @@ class MetricTable:
         self._places_of = places_of
         self._places: dict[Level, list[Places]] = {}
 
-    def _wanted(self, metrics: Collection[str] | None) -> Iterator[tuple[Metric, Places]]:
+    def _metrics_and_places(self, metrics: Collection[str] | None) -> Iterator[tuple[Metric, Places]]:
         catalogue = self.catalogue
         for level in get_args(Level):
             chosen = [metric for metric in map(catalogue.__getitem__, metrics or catalogue) if metric.level == level]
@@ -152,7 +152,7 @@ class MetricTable:
             yield from ((metric, places) for places in self._places.get(level, ()) for metric in chosen)
 
     def blocks(self, metrics: Collection[str] | None = None, confidence: Confidence | None = None) -> Iterator[Block]:
-        for metric, places in self._wanted(metrics):
+        for metric, places in self._metrics_and_places(metrics):
             yield Block(self.measurer, metric, places, confidence or self.measurer.confidence, self.names)
 
     def columns(
@@ -170,7 +170,7 @@ class MetricTable:
             count = len(self.measurer.rows)
             groups = [
                 places.group if has_rows is None else places.group[has_rows[places.group]]
-                for _, places in self._wanted(metrics)
+                for _, places in self._metrics_and_places(metrics)
             ]
             # Most blocks have a row for each group, and the same array says so.
             layouts = {id(group): _Layout.of(group, count) for group in {id(group): group for group in groups}.values()}

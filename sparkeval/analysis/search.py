@@ -89,7 +89,7 @@ def _search(cells: Cells, values: Sequence[SearchValue], columns: Sequence[str])
     elsewhere = everything.without(own)
     p_adjusted, loss, loss_elsewhere = benjamini_yekutieli(p_of_higher_loss(own, elsewhere)), own.loss, elsewhere.loss
     found = np.flatnonzero((p_adjusted <= _FALSE_DISCOVERY_RATE) & (loss >= _MIN_RATIO * loss_elsewhere))
-    found = found[_are_causes(candidates, tested[found])] if len(found) else found
+    found = found[_are_bad_in_themselves(candidates, tested[found])] if len(found) else found
     # SliceLine's score, which weighs how much worse a slice is against how small it is.
     score = 0.95 * (loss / everything.loss - 1) - 0.05 * (everything.rows / own.rows - 1)
 
@@ -107,7 +107,7 @@ def _search(cells: Cells, values: Sequence[SearchValue], columns: Sequence[str])
     return [*map(row, found[np.argsort(-score[found], kind="stable")])]
 
 
-def _are_causes(candidates: _Candidates, found: Array) -> Array:
+def _are_bad_in_themselves(candidates: _Candidates, found: Array) -> Array:
     """Which of those that were found are bad in themselves, and not merely for overlapping something worse."""
     own, is_pair = candidates.rows_of(found), found >= len(candidates.column)
     is_cause = np.ones(len(found), bool)
@@ -116,10 +116,10 @@ def _are_causes(candidates: _Candidates, found: Array) -> Array:
         is_cause &= ~is_pair | _is_worse(own, candidates.rows_of(parent).without(own), len(found))
     loss = np.full(len(candidates.column), np.nan)
     loss[found[~is_pair]] = own.loss[~is_pair]
-    return is_cause & ~np.isin(found, _explained(candidates, found[is_pair & is_cause], loss, len(found)))
+    return is_cause & ~np.isin(found, _explained_by_overlap(candidates, found[is_pair & is_cause], loss, len(found)))
 
 
-def _explained(candidates: _Candidates, bad_pairs: Array, loss: Array, tests: int) -> Array:
+def _explained_by_overlap(candidates: _Candidates, bad_pairs: Array, loss: Array, tests: int) -> Array:
     """The single slices that are no longer bad once another column's bad rows are set aside.
 
     Those are the rows of the slice's `bad_pairs` with that column, and of that column's slices that are worse still.

@@ -43,11 +43,11 @@ def _ranges(numbers: Mapping[int, float], rows: Array) -> dict[int, str | None]:
     """The name of each number's range."""
     cell_of = {at: bisect_right(GRID, number) - 1 for at, number in numbers.items()}
     sizes = np.bincount(list(cell_of.values()), rows[list(cell_of)], len(GRID))
-    name_of = {cell: _name(first, last) for first, last in _joined(sizes) for cell in range(first, last + 1)}
+    name_of = {cell: _name(first, last) for first, last in _cell_spans(sizes) for cell in range(first, last + 1)}
     return {at: name_of.get(cell) for at, cell in cell_of.items()}
 
 
-def _joined(sizes: Array) -> Iterator[tuple[int, int]]:
+def _cell_spans(sizes: Array) -> Iterator[tuple[int, int]]:
     """The first and the last cell of each range. The last range may be smaller than the others."""
     used, held, first = np.flatnonzero(sizes).tolist(), 0.0, 0
     for cell in used:

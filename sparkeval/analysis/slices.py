@@ -25,7 +25,7 @@ def weakest(block: Block, state: State) -> Columns:
     error = np.fmax(columns["standard_error"], overall["standard_error"] * np.sqrt(overall["size"] / columns["size"]))
     ranked = np.flatnonzero(is_slice[columns["group"]] & np.isfinite(shortfall))
     # Among many slices some look bad by chance, so the level is shared out among them.
-    reach = block.confidence.shared_by(len(ranked)).t(np.fmin(spread.size - 1, spread.degrees))
+    reach = block.confidence.bonferroni(len(ranked)).t(np.fmin(spread.size - 1, spread.degrees))
     sure = shortfall - reach * error
     # Slices with no standard error have no sure shortfall, and go by the plain one.
     ranked = ranked[np.lexsort((-shortfall[ranked], -sure[ranked], shortfall[ranked] <= 0))]

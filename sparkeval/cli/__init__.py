@@ -15,7 +15,7 @@ OTHER_FAILURE, BAD_SETTINGS_OR_DATA, GATE_FAILED = 1, 2, 3
 def main(argv: Sequence[str] | None = None) -> None:
     """Run the command. It returns on success, since Databricks fails a task on any SystemExit."""
     if argv is None:
-        start_up.trim()
+        start_up.skip_needless_work()
     with terminal.separate_streams(), suppress(Answered):
         try:
             with terminal.quiet_interrupt():

@@ -38,7 +38,7 @@ _LITERAL = re.compile(r"""[-+]?\.?\d[\d.]*(e[-+]?\d+)?|'[^']*'|"[^"]*"|true|fals
 _LONE_EQUALS = re.compile(r"(?<![<>!=])=(?!=)")
 
 
-class _Record(argparse.Action):
+class _RecordInOrder(argparse.Action):
     """Keeps the flags in the order given, since a gate's options belong to the gate before them."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
@@ -48,28 +48,28 @@ class _Record(argparse.Action):
 
 
 def add_task_flags(parser: argparse.ArgumentParser, task: type[Any]) -> None:
-    _add(parser.add_argument_group("the task"), "task.", fields(task))
+    _add_flags(parser.add_argument_group("the task"), "task.", fields(task))
     nested = ("task", "window", "gates", "fairness")
     options = parser.add_argument_group("the evaluation")
-    _add(options, "", [entry for entry in fields(Settings) if entry.name not in nested])
-    _add(parser.add_argument_group("time windows"), "window.", fields(TimeWindow))
+    _add_flags(options, "", [entry for entry in fields(Settings) if entry.name not in nested])
+    _add_flags(parser.add_argument_group("time windows"), "window.", fields(TimeWindow))
     about = "Each --fairness names a column, and the other flags apply to the one before them."
-    _add(parser.add_argument_group("fairness", about), "fairness.", fields(Fairness))
+    _add_flags(parser.add_argument_group("fairness", about), "fairness.", fields(Fairness))
 
 
 def add_reference_flags(parser: argparse.ArgumentParser) -> None:
-    _add(parser.add_argument_group("the reference"), "reference.", fields(SavedRun))
+    _add_flags(parser.add_argument_group("the reference"), "reference.", fields(SavedRun))
 
 
 def add_gate_flags(parser: argparse.ArgumentParser) -> None:
     about = "Each --gate starts a gate, and the other flags apply to the one before them."
-    _add(parser.add_argument_group("gates", about), "gate.", fields(Gate))
+    _add_flags(parser.add_argument_group("gates", about), "gate.", fields(Gate))
 
 
 def add_destination_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("results")
-    _add(group, "output.", fields(Output))
-    _add(group, "", [entry for entry in fields(Destinations) if entry.name != "output"])
+    _add_flags(group, "output.", fields(Output))
+    _add_flags(group, "", [entry for entry in fields(Destinations) if entry.name != "output"])
 
 
 def flag_of(path: str) -> str:
@@ -79,7 +79,7 @@ def flag_of(path: str) -> str:
     return _RENAMED.get(path, f"--{prefix}{name}".replace("_", "-"))
 
 
-def _add(group: Any, prefix: str, declared: Sequence[Field[Any]]) -> None:
+def _add_flags(group: Any, prefix: str, declared: Sequence[Field[Any]]) -> None:
     for entry in declared:
         path = prefix + entry.name
         flag = flag_of(path)
@@ -95,7 +95,7 @@ def _add(group: Any, prefix: str, declared: Sequence[Field[Any]]) -> None:
         elif entry.metadata["read"] is switch:
             flag = flag.replace("--", "--no-") if entry.default else flag
             shape = {"nargs": 0, "const": not entry.default}
-        common = {"action": _Record, "dest": path, "default": argparse.SUPPRESS}
+        common = {"action": _RecordInOrder, "dest": path, "default": argparse.SUPPRESS}
         required = prefix == "task." and entry.default is MISSING
         group.add_argument(flag, help=_help(entry), required=required, **shape, **common)
         if singular := _SINGULAR.get(path):
@@ -129,14 +129,14 @@ def settings_of(given: Sequence[tuple[str, str, Any]], base: dict[str, Any]) -> 
         _gather(lists[key][-1], name, flag, value)
     for path, value in by_path.items():
         is_of_task = path.startswith("task.")
-        base = with_value(base, path, _shaped(TASKS[base["task"]["type"]], path, value) if is_of_task else value)
+        base = with_value(base, path, _task_value(TASKS[base["task"]["type"]], path, value) if is_of_task else value)
     for main_path in ("window.column", "output.target", "reference.target"):
         section, name = main_path.split(".")
         needing = [flag for path, flag, _ in given if path.startswith(f"{section}.")]
         if needing and name not in base[section]:
             raise SettingsError(f"{needing[0]} needs {_RENAMED[main_path]} as well.")
     for key, entries in lists.items():
-        base = base | {key: [{name: _bare(value) for name, value in entry.items()} for entry in entries]}
+        base = base | {key: [{name: _unwrapped(value) for name, value in entry.items()} for entry in entries]}
     return base
 
 
@@ -147,14 +147,14 @@ def _gather(values: dict[str, Any], key: str, flag: str, value: Any) -> None:
         raise SettingsError(f"{flag} is given twice, as {values[key]!r} and {value!r}. Give it once.")
 
 
-def _bare(value: Any) -> Any:
+def _unwrapped(value: Any) -> Any:
     """A gate's flag with nothing after it, such as --gate-slices, turns that option on."""
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str):
         return value[0]
     return True if value == [] else value
 
 
-def _shaped(task: type[Any], path: str, value: Any) -> Any:
+def _task_value(task: type[Any], path: str, value: Any) -> Any:
     name = path.removeprefix("task.")
     declared, flag = next(entry.metadata for entry in fields(task) if entry.name == name), "--" + name.replace("_", "-")
     key = declared.get("keyed_by")
@@ -167,10 +167,10 @@ def _shaped(task: type[Any], path: str, value: Any) -> Any:
             len(value) == 1 or "per_model" in declared
         ):
             return value[0] if len(value) == 1 else value
-        return _each_once(path, [_keyed_column(flag, key, entry) for entry in value])
+        return _dict_without_repeats(path, [_keyed_column(flag, key, entry) for entry in value])
     if declared.get("per_model"):
         named = [_model_column(entry) for entry in value]
-        return value[0] if named == [(value[0], value[0])] else _each_once(path, named)
+        return value[0] if named == [(value[0], value[0])] else _dict_without_repeats(path, named)
     if path == "task.classes" and len(value) == 1:
         # One class is never valid, so here a comma cannot be part of a name.
         return [name.strip() for name in value[0].split(",")]
@@ -190,7 +190,7 @@ def _keyed_column(flag: str, key: str, entry: str) -> tuple[str, str]:
     return parts[0].strip(), parts[1].strip()
 
 
-def _each_once(path: str, named: Sequence[tuple[str, str]]) -> dict[str, str]:
+def _dict_without_repeats(path: str, named: Sequence[tuple[str, str]]) -> dict[str, str]:
     names = [name for name, _ in named]
     if twice := [name for name in names if names.count(name) > 1]:
         raise SettingsError(f"--{path.removeprefix('task.')} names {twice[0]!r} twice. Give each name once.")

@@ -14,7 +14,7 @@ class _NoPandas:
             raise ModuleNotFoundError(name)
 
 
-def trim() -> None:
+def skip_needless_work() -> None:
     # The modules live as long as the process, so collections, the last one above all, need not go through them.
     gc.freeze()
     if "pandas" not in sys.modules and not is_configured_elsewhere():

@@ -14,9 +14,9 @@ WHOLE_TABLE_BINS = 1024
 SLICE_BINS = 128
 SLICE_BINS_KEPT = 56
 _DEFAULT_TOLERANCE = 0.001
-_FINEST = 2**12
+_MAX_FINENESS = 2**12
 # Past this logit, bins are 32 times as wide: saturated scores would otherwise fill thousands of cells.
-_TAIL = 40.0
+_TAIL_LOGIT = 40.0
 _SMALLEST_RAW = 1e-12
 
 
@@ -25,11 +25,11 @@ def coordinate(score: Expr, score_type: str) -> Expr:
     if score_type == "raw":
         return f.with_sign(f.rough_log(abs(score) + _SMALLEST_RAW) - f.rough_log(f.constant(_SMALLEST_RAW)), score)
     if score_type == "logit":
-        return f.clip(score, -_TAIL, _TAIL) * (31 / 32) + f.clip(score, -700, 700) * (1 / 32)
+        return f.clip(score, -_TAIL_LOGIT, _TAIL_LOGIT) * (31 / 32) + f.clip(score, -700, 700) * (1 / 32)
     score = f.clip(score, 0, 1)
     # The added terms keep 0 and 1 finite, and are too small to matter elsewhere.
     logit = f.rough_log((score + 1e-300) / (1 + 2.0**-52 - score))
-    return f.maximum(logit, logit * (1 / 32) - _TAIL * (31 / 32))
+    return f.maximum(logit, logit * (1 / 32) - _TAIL_LOGIT * (31 / 32))
 
 
 class Ramps(NamedTuple):
@@ -64,13 +64,13 @@ class Binning(NamedTuple):
     def for_tolerance(cls, tolerance: float) -> Binning:
         if tolerance == 0:
             return cls(exact=True)
-        fineness = min(2.0 ** math.ceil(math.log2(_DEFAULT_TOLERANCE / tolerance)), _FINEST)
+        fineness = min(2.0 ** math.ceil(math.log2(_DEFAULT_TOLERANCE / tolerance)), _MAX_FINENESS)
         return cls(fineness=fineness, slice_detail=fineness)
 
     def bin(self, score: Expr, score_type: str, model: str | None, per_unit: float) -> Expr | None:
         if self.exact:
             return None
-        bin = f.floor(coordinate(score, score_type) * (per_unit * min(self.fineness, _FINEST)))
+        bin = f.floor(coordinate(score, score_type) * (per_unit * min(self.fineness, _MAX_FINENESS)))
         return sum((ramps.bins_below(score) for ramps in self.ramps.get(model, ())), bin)
 
     def compact_to(self, *, whole_table: bool) -> float:

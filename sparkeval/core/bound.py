@@ -135,9 +135,9 @@ class BoundTask:
         tables += [self.by_bucket(table, {}) for table in tables if self.cluster and table.name in self.bucketed]
         for model, inputs in self.inputs.items():
             needs = {name: need for metric in metrics for name, need in metric.needs(inputs).items()}
-            if needs or measurer.sample == "sums":
+            if needs or measurer.size_table == "sums":
                 kept = {name: need for name, need in needs.items() if name not in derived}
-                values = self.sample(kept) if measurer.sample == "sums" else self.sums(kept)
+                values = self.sums_with_size(kept) if measurer.size_table == "sums" else self.sums(kept)
                 values |= {} if self.weight is None else {"max_weight": aggregators.maximum(self.weight)}
                 tables.append(Aggregation("sums", values, model, shares_with=self.host))
                 if self.cluster:
@@ -190,7 +190,7 @@ class BoundTask:
                 kept[name] = Aggregator(reduction, value * factor)
         return kept
 
-    def sample(self, needs: Needs | None = None) -> dict[str, Aggregator]:
+    def sums_with_size(self, needs: Needs | None = None) -> dict[str, Aggregator]:
         """The same, and what the effective sample size needs."""
         return self.sums({**(needs or {}), **({} if self.weight is None else {"weight_squared": self.weight})})
 

@@ -44,7 +44,7 @@ class Measurer:
     """What a task's metrics share. Each part is worked out once, when a metric first asks for it."""
 
     # The table that holds each group's rows and squared weights.
-    sample: ClassVar[str] = "sums"
+    size_table: ClassVar[str] = "sums"
     # Sums that follow from others, and so are not kept: in any run, and in runs with no weights.
     derived: ClassVar[Derived] = {}
     derived_without_weights: ClassVar[Derived] = {}
@@ -52,11 +52,11 @@ class Measurer:
     def __init__(self, task: Task, state: State, confidence_level: float) -> None:
         self.task, self.state, self.confidence = task, state, Confidence(confidence_level)
         self.is_weighted, self.is_clustered = (
-            "weight" in state.tables[self.sample],
-            self.sample + BY_BUCKET in state.tables,
+            "weight" in state.tables[self.size_table],
+            self.size_table + BY_BUCKET in state.tables,
         )
-        self.rows, self.weight = self.total(self.sample, "rows"), self.total(self.sample, "weight")
-        self.weight_squared = self.total(self.sample, "weight_squared")
+        self.rows, self.weight = self.total(self.size_table, "rows"), self.total(self.size_table, "weight")
+        self.weight_squared = self.total(self.size_table, "weight_squared")
         with np.errstate(all="ignore"):
             self.size = effective_rows(self.weight, self.weight_squared)
 
@@ -92,7 +92,7 @@ class Measurer:
 
     @cached_property
     def bucket_weight(self) -> Array:
-        return self.by_bucket(self.sample, "weight")
+        return self.by_bucket(self.size_table, "weight")
 
     @property
     def all_rows(self) -> Rows:

@@ -19,7 +19,7 @@ from sparkeval.settings import Settings
 _Entry = TypeVar("_Entry")
 
 
-class _Watched(dict[str, _Entry]):
+class _DictThatRecordsReads(dict[str, _Entry]):
     def __init__(self, entries: Mapping[str, _Entry]) -> None:
         super().__init__(entries)
         self.read: set[str] = set()
@@ -34,7 +34,7 @@ class _Watched(dict[str, _Entry]):
 
 def narrowing(settings: Settings, empty: State) -> Callable[[Aggregation], Aggregation | None]:
     """A function that cuts a table down to what the sole metric reads, and gives None if it reads none of it."""
-    task, tables, sums = settings.lone_task, _Watched(empty.tables), _Watched[Any]({})
+    task, tables, sums = settings.lone_task, _DictThatRecordsReads(empty.tables), _DictThatRecordsReads[Any]({})
     if (cells := empty.tables.get("sums")) is not None:
         sums.update(cells.values)
         tables["sums"] = Cells(cells.keys, sums, cells.type)

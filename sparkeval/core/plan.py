@@ -147,7 +147,11 @@ class Plan(NamedTuple):
             return tuple(entry for entry in entries if entry.task == task)
 
         return {
-            task: Plan(of_task(self.checks, task), of_task(self.tables, task), of_task(self.dropped, task), *self[3:])
+            task: self._replace(
+                checks=of_task(self.checks, task),
+                tables=of_task(self.tables, task),
+                dropped=of_task(self.dropped, task),
+            )
             for task in dict.fromkeys(table.task for table in self.tables)
         }
 

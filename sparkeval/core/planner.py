@@ -61,7 +61,7 @@ class Planner:
     @property
     def _pending_checks(self) -> tuple[Check, ...]:
         """Those of the tables of pending rows. The task's own checks have counted the rows that fail them."""
-        if all(table.task == self.number for _, table in self._wanted):
+        if all(table.task == self.number for _, table in self._wanted_tables):
             return ()
         before = takewhile(lambda check: check.outcome != "pending", self._checks)
         checks = [Check(self.bound.is_labelled, 0, 0, "the row has a label"), *before]
@@ -72,8 +72,8 @@ class Planner:
     def plan(self) -> Plan:
         # Finest first, so that whatever can be rolled up from a scanned table is not scanned itself.
         scanned: list[Aggregation] = []
-        for _, table in sorted(self._wanted, key=lambda wanted: -len(wanted[1].grouping)):
-            if not any(_rolls_up_to(other, table) for other in scanned):
+        for _, table in sorted(self._wanted_tables, key=lambda wanted: -len(wanted[1].grouping)):
+            if not any(_can_roll_up_to(other, table) for other in scanned):
                 scanned.append(table)
         groupings = {
             frozenset(grouping_set.grouping): grouping_set.grouping for grouping_set in self.slicing.grouping_sets
@@ -92,7 +92,7 @@ class Planner:
         return Aggregation("dropped", {}, grouping=grouping, task=self.number)
 
     @cached_property
-    def _wanted(self) -> list[tuple[GroupingSet, Aggregation]]:
+    def _wanted_tables(self) -> list[tuple[GroupingSet, Aggregation]]:
         tables = {whole: self.bound.aggregations(self.binning, whole_table=whole) for whole in (True, False)}
         if self.settings.sole_metric and self.may_narrow:
             whole_plan = replace(self, may_narrow=False)
@@ -109,9 +109,9 @@ class Planner:
 
     def part_of(self, scanned: Sequence[Scanned]) -> list[Scanned]:
         """This task's cells, without the rows that its filter leaves out."""
-        return self._without("excluded", [part for part in scanned if part.table.task - self.number in (0, 1)])
+        return self._without_count_of("excluded", [part for part in scanned if part.table.task - self.number in (0, 1)])
 
-    def _without(self, outcome: str, scanned: Sequence[Scanned]) -> list[Scanned]:
+    def _without_count_of(self, outcome: str, scanned: Sequence[Scanned]) -> list[Scanned]:
         """With no count of the rows that failed a check of that outcome."""
         is_counted = np.array([False, *(check.outcome != outcome for check in self._checks)])
         return [
@@ -126,16 +126,16 @@ class Planner:
         return found and (replace(self, bound=found[0]), found[1])
 
     def state(self, scanned: Sequence[Scanned]) -> State:
-        of_task = self._without("pending", [part for part in scanned if part.table.name != "search"])
+        of_task = self._without_count_of("pending", [part for part in scanned if part.table.name != "search"])
         classes, models = self.bound.classes(of_task), self.bound.task.models
         self._refuse_invalid_rows(scanned)
         reasons = sorted({check.reason for check in self._checks})
         reason_place = np.array([-1, *(reasons.index(check.reason) for check in self._checks)])
         dropped = [(grouping_set, self._dropped(grouping_set.grouping)) for grouping_set in self.slicing.grouping_sets]
         parts, search_values = [], dict[SearchValue, int]()
-        for grouping_set, table in [*(wanted for wanted in self._wanted if wanted[1].is_kept), *dropped]:
+        for grouping_set, table in [*(wanted for wanted in self._wanted_tables if wanted[1].is_kept), *dropped]:
             source = min(
-                (part for part in scanned if _rolls_up_to(part.table, table)), key=lambda part: len(part.cells)
+                (part for part in scanned if _can_roll_up_to(part.table, table)), key=lambda part: len(part.cells)
             )
             cells, values = _rolled_up(source, table.grouping)
             keys = table.unfold(cells["key"])
@@ -197,7 +197,7 @@ class Planner:
             )
 
 
-def _rolls_up_to(source: Aggregation, target: Aggregation) -> bool:
+def _can_roll_up_to(source: Aggregation, target: Aggregation) -> bool:
     if not set(target.grouping) <= set(source.grouping):
         return False
     if source.compact_to and len(source.grouping) > len(target.grouping):

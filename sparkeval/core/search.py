@@ -79,7 +79,7 @@ class Search:
             sums = {"loss.sum": value, "loss*weight": Weighted(value, 2), "loss.squares": Weighted(f.square(value), 2)}
             codes = {"is_counted": Code(loss.is_counted(inputs), 2)} if loss.is_counted else {}
             codes |= {"bucket": Code(f.bucket(bound.cluster, BUCKETS), BUCKETS)} if bound.cluster else {}
-            table = Aggregation("search", bound.sample(sums), model, codes=codes, if_too_many=_ADVICE)  # type: ignore[arg-type]
+            table = Aggregation("search", bound.sums_with_size(sums), model, codes=codes, if_too_many=_ADVICE)  # type: ignore[arg-type]
             for pair in itertools.combinations(dimensions, min(len(dimensions), 2)):
                 tables.append(table._replace(labels=dict(zip(("first", "second"), pair, strict=False))))
         return tables

@@ -16,7 +16,7 @@ from sparkeval.core import expr as f
 from sparkeval.core.aggregators import Aggregator, Reduction
 from sparkeval.core.cells import Array
 from sparkeval.core.expr import Expr
-from sparkeval.stats.delta import Formula, clustered, shifts_of, slopes_of, variance_of
+from sparkeval.stats.delta import Formula, clustered, gradient, jackknife_shifts, variance_of
 from sparkeval.stats.estimates import Interval, Numbers, Spread, unbiased
 from sparkeval.stats.intervals import Confidence
 
@@ -86,18 +86,18 @@ class Smooth(NamedTuple):
 
     def spread(self, state: Measurer) -> Spread:
         terms = [_WEIGHT, *self.terms]
-        slopes = slopes_of(self._of_sums, self._sums(state))
+        slopes = gradient(self._of_sums, self._sums(state))
         variance = variance_of(slopes, lambda i, j: state.sum(_product_name(terms[i], terms[j])))
         spread = Spread(np.sqrt(unbiased(variance, state.size)), state.size, state.size - 1)
         if not state.is_clustered:
             return spread
         sums = [state.bucket_weight, *(state.by_bucket("sums", f"{term.name}.sum") for term in self.terms)]
-        return clustered(spread, shifts_of(self._of_sums, sums), state.bucket_weight)
+        return clustered(spread, jackknife_shifts(self._of_sums, sums), state.bucket_weight)
 
     def skewed(self, state: Measurer, value: Array, confidence: Confidence, least: Numbers = 0.0) -> Interval:
         """The interval of a function that rises with its first term, whose tails it allows for."""
         term, sums = self.terms[0], self._sums(state)
-        slope = slopes_of(self._of_sums, sums)[1]
+        slope = gradient(self._of_sums, sums)[1]
         # The extreme row's weight is not kept. Most often it is one of the heaviest.
         usual = sums[1] / state.weight * state.sum("max_weight")
         moved = {end: slope * (state.sum(f"{term.name}.{end}") - usual) for end in term.tails}
@@ -117,7 +117,7 @@ class Smooth(NamedTuple):
 
     def paired_variance(self, state: Measurer, group: Array, baseline: Array) -> Array:
         """The difference is a function of the baseline's sums, and of the sums of the challenger's gaps from them."""
-        terms, slopes = [_WEIGHT, *self.terms], slopes_of(self._of_sums, self._sums(state))
+        terms, slopes = [_WEIGHT, *self.terms], gradient(self._of_sums, self._sums(state))
         gaps = [place for place, term in enumerate(terms) if not term.is_shared]
         every = [*terms, *(terms[place] for place in gaps)]
 

@@ -119,7 +119,8 @@ class State:
             present = {group.model for group in distinct} - {None}
             covered = [group for group in distinct if group.model == baseline]
             distinct |= dict.fromkeys(group._replace(model=model) for model in present for group in covered)
-        order = {text: natural_order(text) for text in {text for group in distinct for text in group[::4]}}
+        texts = {text for group in distinct for text in (group.model, group.slice_value)}
+        order = {text: natural_order(text) for text in texts}
         model_place = {model: place for place, model in enumerate(models)}
         groups = sorted(
             distinct,
@@ -137,7 +138,7 @@ class State:
         for name, part_groups, cells in parts:
             places = np.array([place[group] for group in part_groups], np.intp)
             gathered.setdefault(name, []).append(cells.with_keys(group=places[cells["group"]]))
-        return cls(groups, {name: _compact(concatenate(cells)) for name, cells in gathered.items()}, **facts)
+        return cls(groups, {name: _sorted_by_group(concatenate(cells)) for name, cells in gathered.items()}, **facts)
 
     @cached_property
     def is_whole_table(self) -> Array:
@@ -174,7 +175,7 @@ class State:
         return np.bincount(cells["group"], values, len(self.groups)).astype(float)
 
 
-def _compact(cells: Cells) -> Cells:
+def _sorted_by_group(cells: Cells) -> Cells:
     if not cells.type.ranges:
         return cells.regroup(["group", *(name for name in cells.keys if name != "group")])
     group = cells["group"]
@@ -198,10 +199,10 @@ def merge_states(states: Sequence[State], models: Sequence[str | None], baseline
     check_same("the type of cluster", [state.cluster_ids for state in states])
     facts = {"classes": states[0].classes, "reasons": reasons, "cluster_ids": states[0].cluster_ids}
     merged = State.of(parts, models, baseline, search_values=tuple(search_values), **facts)
-    return replace(merged, tables={name: join_twins(cells) for name, cells in merged.tables.items()})
+    return replace(merged, tables={name: join_matching_ranges(cells) for name, cells in merged.tables.items()})
 
 
-def join_twins(cells: Cells) -> Cells:
+def join_matching_ranges(cells: Cells) -> Cells:
     """Join cells whose ranges hold the same roundest double.
 
     Ranges that share a point cannot chain into a wide one, and the union has the same roundest double. So the
@@ -210,13 +211,15 @@ def join_twins(cells: Cells) -> Cells:
     if not cells.type.ranges:
         return cells
     keys = {
-        f"{name}_{part}": key for name in cells.type.ranges for part, key in enumerate(_roundest(*cells.range(name)))
+        f"{name}_{part}": key
+        for name in cells.type.ranges
+        for part, key in enumerate(_common_prefix(*cells.range(name)))
     }
     joined = cells.keyed(**{"group": cells["group"]} | cells.keys | keys).regroup()
     return joined.keyed(**{name: joined[name] for name in cells.keys})
 
 
-def _roundest(low: Array, high: Array) -> tuple[Array, Array]:
+def _common_prefix(low: Array, high: Array) -> tuple[Array, Array]:
     """The leading bits that a range's ends share, and how many bits follow them."""
     low_bits, high_bits = (low + 0.0).view(np.uint64), (high + 0.0).view(np.uint64)
     differing = low_bits ^ high_bits

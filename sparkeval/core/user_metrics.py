@@ -88,7 +88,7 @@ class Mean(UserMetric):
             lowest, squares, plain = (state.sum(term.name + part) for part in (".min", ".squares", "*weight"))
             skewed = mean.skewed(state, value, confidence, np.where(lowest < 0, -np.inf, 0))
             is_share = (lowest >= 0) & (np.abs(squares - plain) <= 1e-12 * plain)
-            return skewed.unless(is_share, share_interval(term.name, state, confidence))
+            return skewed.replaced_where(is_share, share_interval(term.name, state, confidence))
 
         return smooth_metric(name, mean, direction=self.direction, interval=interval)
 
@@ -111,7 +111,7 @@ class Sum(Mean):
 
     def declare(self, name: str) -> Metric:
         def times_weight(state: Measurer, mean: Estimate) -> Estimate:
-            total = mean.through(lambda value: value * state.weight, state.weight)
+            total = mean.transformed(lambda value: value * state.weight, state.weight)
             return total._replace(value=state.sum(f"{_term(name, 0).name}.sum"))
 
         metric = super().declare(name).amended(times_weight)

@@ -14,11 +14,11 @@ from sparkeval.errors import SettingsError
 from sparkeval.settings import TimeWindow
 
 # Every zone in use is a whole number of quarter hours from UTC.
-_QUARTER = 900
+_QUARTER_HOUR = 900
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799
-_CYCLE_DAYS = 146_097
+_DAYS_IN_400_YEARS = 146_097
 _ZONE_ADVICE = "Set the window's source_timezone to the zone that those times are in, such as 'UTC'."
-_SERIAL = " *[0-9]{5}([.][0-9]+)? *"
+_SPREADSHEET_DATE = " *[0-9]{5}([.][0-9]+)? *"
 
 
 def _serial_advice(column: Column) -> str:
@@ -59,7 +59,7 @@ class Windows:
     def _key(self, column: Column) -> Expr:
         clock = self._seconds(column, self._window.timezone)
         if self._window.every == "hour":
-            return f.floor((self._seconds(column) - clock + f.floor(clock / 3600) * 3600) / _QUARTER)
+            return f.floor((self._seconds(column) - clock + f.floor(clock / 3600) * 3600) / _QUARTER_HOUR)
         day = f.floor(clock / 86400)
         if self._window.every == "week":
             # Day 0 was a Thursday.
@@ -68,13 +68,15 @@ class Windows:
 
     def _span(self, key: int) -> tuple[int, int]:
         """The window's ends, cut to the times that Python can hold."""
-        ends = (key * _QUARTER, key * _QUARTER + 3600) if self._window.every == "hour" else self._midnights(key)
+        ends = (
+            (key * _QUARTER_HOUR, key * _QUARTER_HOUR + 3600) if self._window.every == "hour" else self._midnights(key)
+        )
         start, end = (min(max(second, _FIRST_SECOND), _LAST_SECOND) for second in ends)
         return start, end
 
     def _midnights(self, day: int) -> tuple[int, int]:
         # The first and last years are worked out 400 years further in, where the calendar is the same.
-        shift = _CYCLE_DAYS * ((day < _FIRST_SECOND // 86400 + 400) - (day > _LAST_SECOND // 86400 - 400))
+        shift = _DAYS_IN_400_YEARS * ((day < _FIRST_SECOND // 86400 + 400) - (day > _LAST_SECOND // 86400 - 400))
         start = datetime(1970, 1, 1, tzinfo=self._zone) + timedelta(days=day + shift)
         end = start + timedelta(days={"day": 1, "week": 7, "month": 31}[self._window.every])
         end = end.replace(day=1) if self._window.every == "month" else end
@@ -89,7 +91,7 @@ class Windows:
         unreadable = f"{name} is not an ISO 8601 date or time"
         self.checks += [
             Check(f.matches(column, " *(NA|NaT|NULL)? *"), 0, 0, self.checks[0].reason),
-            Check(f.matches(column, _SERIAL), 0, 0, f"{name} is a number", _serial_advice(column), "fatal"),
+            Check(f.matches(column, _SPREADSHEET_DATE), 0, 0, f"{name} is a number", _serial_advice(column), "fatal"),
             Check(self._seconds(column), -math.inf, math.inf, unreadable, advice, "fatal"),
         ]
         if self._source_zone is None:

@@ -193,7 +193,7 @@ def _weakest_window(view: View) -> Iterator[str]:
         return
     # Among many windows some look bad by chance, so each one's interval is widened to allow for their number.
     confidence = view.result.measurer.confidence
-    widening = confidence.shared_by(len(rows)).z / confidence.z
+    widening = confidence.bonferroni(len(rows)).z / confidence.z
 
     def rank(row: Row) -> tuple[float, float]:
         """How far the window is surely behind, and how far it is behind."""

@@ -54,11 +54,11 @@ def roc_auc(sweep: Sweep) -> Ranked:
     runs, positive, negative, *_ = sweep.steps
     positives, negatives = sweep.totals.tp, sweep.totals.fp
     # Each row's placement: the share of the other class that it is rightly ranked against.
-    beaten = 1 - (runs.running(negative) - negative / 2) / runs.spread(negatives)
-    beaten_by = (runs.running(positive) - positive / 2) / runs.spread(positives)
+    beaten = 1 - (runs.running(negative) - negative / 2) / runs.broadcast(negatives)
+    beaten_by = (runs.running(positive) - positive / 2) / runs.broadcast(positives)
     value = np.where(negatives > 0, ratio(runs.total(positive * beaten), positives), np.nan)
     influence = tuple(
-        (placement - runs.spread(value)) / runs.spread(total)
+        (placement - runs.broadcast(value)) / runs.broadcast(total)
         for placement, total in ((beaten, positives), (beaten_by, negatives))
     )
     bound = np.zeros(len(value))
@@ -87,8 +87,8 @@ def roc_auc_interval(value: Array, spread: Spread, sizes: Sizes, confidence: Con
     ends = value, value
     for _ in range(6):
         ends = confidence.wilson(value, *map(size_at, ends))
-    usual = confidence.symmetric(value, spread).through(lambda end: np.clip(end, 0, 1), 1.0)
-    return usual.unless(is_small, confidence.logit(value, spread)).widened(is_small, *ends)
+    usual = confidence.symmetric(value, spread).transformed(lambda end: np.clip(end, 0, 1), 1.0)
+    return usual.replaced_where(is_small, confidence.logit(value, spread)).widened(is_small, *ends)
 
 
 def average_precision_interval(
@@ -111,20 +111,20 @@ def average_precision(sweep: Sweep) -> Ranked:
         # A tie is flagged whole. In a gap the average positive has itself and half of the others at or above it.
         cells = np.flatnonzero(sweep.is_positive)
         row_weight = positives / _sum_over_positives(sweep, cells, sweep.cells["rows"][cells] / sweep.weight[cells])
-        tp += is_gap * (runs.spread(np.nan_to_num(row_weight)) - positive) / 2
+        tp += is_gap * (runs.broadcast(np.nan_to_num(row_weight)) - positive) / 2
         fp -= is_gap * negative / 2
     flagged = np.maximum(tp + fp, 1e-300)
     precision = tp / flagged
     value = np.minimum(ratio(runs.total(positive * precision), positives), 1)
 
     def at_or_below(values: Array) -> Array:
-        below: Array = runs.spread(runs.total(values)) - runs.running(values) + values
+        below: Array = runs.broadcast(runs.total(values)) - runs.running(values) + values
         return below
 
     leverage = positive / flagged
-    of_positive = precision - runs.spread(value) + at_or_below(leverage * (1 - precision))
+    of_positive = precision - runs.broadcast(value) + at_or_below(leverage * (1 - precision))
     # One negative can be much of what the top ranks flag, so its influence is what leaving it out would change.
-    negative_weight = runs.spread(np.nan_to_num(runs.total(sweep.steps.squares[1]) / sweep.totals.fp))
+    negative_weight = runs.broadcast(np.nan_to_num(runs.total(sweep.steps.squares[1]) / sweep.totals.fp))
     without_one = positive * precision / np.maximum(tp + np.maximum(fp - negative_weight, 0), 1e-300)
     of_negative = -at_or_below(without_one)
     # Precision is convex in the negatives' weight, so it is too high on average. This is the second-order term, with
@@ -134,7 +134,9 @@ def average_precision(sweep: Sweep) -> Ranked:
     bound = np.zeros(len(value))
     if len(sweep.wide):
         value, bound = _bounded(value, *_precision_limits(sweep))
-    return Ranked(value, bound, (of_positive / runs.spread(positives), of_negative / runs.spread(positives)), bias)
+    return Ranked(
+        value, bound, (of_positive / runs.broadcast(positives), of_negative / runs.broadcast(positives)), bias
+    )
 
 
 def _precision_limits(sweep: Sweep) -> tuple[Array, Array]:
@@ -157,7 +159,7 @@ def _precision_limits(sweep: Sweep) -> tuple[Array, Array]:
 
 def ks(sweep: Sweep) -> Ranked:
     runs, surely, maybe = sweep.runs, sweep.surely, sweep.maybe
-    positives, negatives = runs.spread(sweep.totals.tp), runs.spread(sweep.totals.fp)
+    positives, negatives = runs.broadcast(sweep.totals.tp), runs.broadcast(sweep.totals.fp)
     lowest, highest = (
         surely.tp / positives - maybe.fp / negatives,
         maybe.tp / positives - surely.fp / negatives,

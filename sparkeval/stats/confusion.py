@@ -12,7 +12,7 @@ import numpy as np
 
 from sparkeval.core.cells import Array
 from sparkeval.stats.auc import NEEDS_BOTH, NO_POSITIVES
-from sparkeval.stats.delta import Formula, clustered, shifts_of, slopes_of
+from sparkeval.stats.delta import Formula, clustered, gradient, jackknife_shifts
 from sparkeval.stats.estimates import Estimate, Interval, Spread, binomial_size, effective_rows, ratio
 from sparkeval.stats.intervals import Confidence, Rows, spread_of_proportion
 from sparkeval.stats.significance import binomial_tail, mcnemar_p
@@ -115,9 +115,9 @@ def _formula(name: str) -> Formula:
     return lambda *cells: value_of(name, Counts(*cells))
 
 
-def _error(name: str, counts: Counts, squares: Counts) -> Array:
+def _standard_error(name: str, counts: Counts, squares: Counts) -> Array:
     """A row is in one cell alone, so the delta method has no products of two."""
-    error: Array = np.sqrt(np.sum(np.square(slopes_of(_formula(name), counts)) * squares, axis=0))
+    error: Array = np.sqrt(np.sum(np.square(gradient(_formula(name), counts)) * squares, axis=0))
     return error
 
 
@@ -153,44 +153,46 @@ class Confusion:
 
     def estimate(self, name: str) -> Estimate:
         if name in P_VALUES:
-            return self._beats_chance() if name == "accuracy_p_value" else self._imbalance()
+            return self._accuracy_p_value() if name == "accuracy_p_value" else self._mcnemar_p_value()
         value = value_of(name, self.counts)
         if name in PROPORTIONS:
             return Estimate(
-                np.minimum(value, 1), PROPORTIONS[name][2], partial(self._proportion, *PROPORTIONS[name][:2])
+                np.minimum(value, 1), PROPORTIONS[name][2], partial(self._proportion_interval, *PROPORTIONS[name][:2])
             )
         if name in Counts._fields:
             return Estimate(value)
-        interval = partial(self._padded, name) if name in _PADDED else None
-        return Estimate(value, _DERIVED[name][1], self._f1 if name == "f1" else interval)
+        interval = partial(self._padded_interval, name) if name in _PADDED else None
+        return Estimate(value, _DERIVED[name][1], self._f1_interval if name == "f1" else interval)
 
     def _rows(self, cells: str) -> Rows:
         next_weight = reduce(np.maximum, [getattr(self._next_weights, cell) for cell in cells.split()])
         by_bucket = None if self.by_bucket is None else self.by_bucket.of(cells)
         return Rows(self.counts.of(cells), self.squares.of(cells), next_weight, by_bucket)
 
-    def _proportion(self, part: str, whole: str, confidence: Confidence) -> Interval:
+    def _proportion_interval(self, part: str, whole: str, confidence: Confidence) -> Interval:
         rest = " ".join(cell for cell in whole.split() if cell not in part.split())
         return confidence.proportion(self._rows(part), self._rows(rest))
 
-    def _f1(self, confidence: Confidence) -> Interval:
+    def _f1_interval(self, confidence: Confidence) -> Interval:
         """F1 is a rising function of a proportion, tp / (tp + fp + fn), and takes its interval."""
         slope = 2 / (1 + self.counts.tp / self.counts.of("tp fp fn")) ** 2
-        return self._proportion("tp", "tp fp fn", confidence).through(lambda share: 2 * share / (1 + share), slope)
+        return self._proportion_interval("tp", "tp fp fn", confidence).transformed(
+            lambda share: 2 * share / (1 + share), slope
+        )
 
-    def _padded(self, name: str, confidence: Confidence) -> Interval:
+    def _padded_interval(self, name: str, confidence: Confidence) -> Interval:
         """The delta method, with one more row in the cell where it moves that end the most."""
         counts, squares = np.array(self.counts), np.array(self.squares)
-        spread = Spread(_error(name, self.counts, self.squares), effective_rows(counts.sum(0), squares.sum(0)))
+        spread = Spread(_standard_error(name, self.counts, self.squares), effective_rows(counts.sum(0), squares.sum(0)))
         if (buckets := self.by_bucket) is not None:
-            spread = clustered(spread, shifts_of(_formula(name), buckets), *map(buckets.of, _LABELS))
+            spread = clustered(spread, jackknife_shifts(_formula(name), buckets), *map(buckets.of, _LABELS))
         inflation = confidence.inflation(spread)
         added, is_cell = np.array(self._next_weights) * inflation, np.eye(4)[:, :, None]
         moved = value_of(name, Counts(*(counts[:, None] + added[:, None] * is_cell)))
         # By cell, end and place.
         rows = added[:, None] * (np.arange(4)[:, None, None] == [moved.argmin(axis=0), moved.argmax(axis=0)])
         padded = Counts(*(counts[:, None] + rows))
-        reach = confidence.z * _error(name, padded, Counts(*((squares * inflation)[:, None] + rows**2)))
+        reach = confidence.z * _standard_error(name, padded, Counts(*((squares * inflation)[:, None] + rows**2)))
         low, high = np.clip(value_of(name, padded) + reach * [[-1], [1]], -(name in _FROM_MINUS_ONE), 1)
         return Interval(low, high, spread)
 
@@ -200,7 +202,7 @@ class Confusion:
         The second keeps a few disagreements from looking sure, as in Bonett and Price's interval.
         """
         assert self.get_disagreements
-        slopes, variance, padding = Counts(*slopes_of(_formula(name), self.counts)), np.zeros(len(place)), 0.0
+        slopes, variance, padding = Counts(*gradient(_formula(name), self.counts)), np.zeros(len(place)), 0.0
         for cells, disagreeing in zip(_LABELS, self.get_disagreements(), strict=True):
             (first, second), (first_slope, second_slope), weights = (
                 [getattr(of_cells, cell) for cell in cells.split()]
@@ -218,10 +220,10 @@ class Confusion:
             padding += np.maximum(*weights)[place] ** 2 * (crossed[0] + crossed[1])
         return np.maximum(variance, 0), np.asarray(padding)
 
-    def _beats_chance(self) -> Estimate:
+    def _accuracy_p_value(self) -> Estimate:
         return beats_chance(self._rows("tp tn"), self._rows("fp fn"), value_of("no_information_rate", self.counts))
 
-    def _imbalance(self) -> Estimate:
+    def _mcnemar_p_value(self) -> Estimate:
         variance = self.squares.of("fp fn")
         step = ratio(variance, self.counts.of("fp fn"))
         if self.by_bucket is not None:

@@ -30,7 +30,7 @@ def curve_points(sweep: Sweep, allowed: Array) -> dict[str, Array]:
     """Points spaced evenly along the ROC curve and in the logarithm of rank, which keeps the very top."""
     runs = sweep.runs
     clean = np.flatnonzero(sweep.is_clean)
-    run = runs.each(np.arange(len(runs.first)))[clean]
+    run = runs.repeat(np.arange(len(runs.first)))[clean]
     flagged, totals, allowed = sweep.surely.take(clean), sweep.totals.take(run), allowed[runs.series][run]
     along = np.nan_to_num(flagged.tp / totals.tp) + np.nan_to_num(flagged.fp / totals.fp)
     along += np.log(flagged.rows) / np.log(totals.rows + 1)

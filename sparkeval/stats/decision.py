@@ -38,7 +38,7 @@ class Decision(NamedTuple):
     def savings(self) -> Estimate:
         """The share that is saved of the cheaper of flagging every row and flagging none."""
         cheaper = np.minimum(*map(self.get_costs().of, ("tp fn", "fp tn")))
-        savings = self.cost().through(lambda cost: 1 - ratio(cost, cheaper), ratio(1, cheaper))
+        savings = self.cost().transformed(lambda cost: 1 - ratio(cost, cheaper), ratio(1, cheaper))
         return savings._replace(why="flagging every row or none costs nothing")
 
 

@@ -15,7 +15,7 @@ BUCKETS = 64
 MIN_BUCKETS = 10
 
 
-def slopes_of(formula: Formula, sums: Sequence[Array]) -> list[Array]:
+def gradient(formula: Formula, sums: Sequence[Array]) -> list[Array]:
     """The derivative by each sum. An imaginary step gives it to full precision, as nothing is subtracted."""
     totals = np.array(sums)
     steps = 1e-20 * np.where(totals == 0, np.abs(totals).max(axis=0), np.abs(totals))
@@ -37,14 +37,14 @@ def sums_by_bucket(place: Array, bucket: Array, values: Array, places: int) -> A
     return np.bincount(place * BUCKETS + bucket, values, places * BUCKETS).reshape(-1, BUCKETS)
 
 
-def shifts_of(formula: Formula, by_bucket: Sequence[Array]) -> Array:
+def jackknife_shifts(formula: Formula, by_bucket: Sequence[Array]) -> Array:
     """How far the value moves as each bucket is left out. The sums have a row for each place."""
     totals = [sums.sum(axis=1, keepdims=True) for sums in by_bucket]
     shifts: Array = formula(*(total - sums for total, sums in zip(totals, by_bucket, strict=True))) - formula(*totals)
     return shifts
 
 
-def shifts_of_influence(influence: Array, weight: Array) -> Array:
+def shifts_from_influence(influence: Array, weight: Array) -> Array:
     """The same from each bucket's sum of its rows' influence. For a mean the two are equal."""
     shifts: Array = -influence / np.maximum(1 - np.nan_to_num(weight / weight.sum(axis=1, keepdims=True)), 1e-9)
     return shifts

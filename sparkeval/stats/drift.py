@@ -149,7 +149,7 @@ def distances(current: Cells, reference: Cells, twin: Array) -> tuple[Bounded, B
 
 def _distances(sweep: Sweep) -> tuple[Array, list[Array]]:
     runs, surely, maybe, steps = sweep.runs, sweep.surely, sweep.maybe, sweep.steps
-    ours, theirs = runs.spread(sweep.totals.tp), runs.spread(sweep.totals.fp)
+    ours, theirs = runs.broadcast(sweep.totals.tp), runs.broadcast(sweep.totals.fp)
     # The gap between the two runs' shares that are at or above any score from one point down to the next.
     lowest, highest = surely.tp / ours - maybe.fp / theirs, maybe.tp / ours - surely.fp / theirs
     least, most = np.maximum(np.maximum(lowest, -highest), 0), np.maximum(highest, -lowest)

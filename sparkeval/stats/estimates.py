@@ -56,7 +56,7 @@ class Interval(NamedTuple):
     # Remarks, each with the places that it is about.
     notes: Mapping[str, Array] = {}
 
-    def through(self, rising: Callable[[Any], Array], slope: Numbers) -> Interval:
+    def transformed(self, rising: Callable[[Any], Array], slope: Numbers) -> Interval:
         """The interval of a rising function of the estimate, given that function's slope at the value."""
         return self._replace(low=rising(self.low), high=rising(self.high), spread=self.spread.scaled(slope))
 
@@ -72,14 +72,14 @@ class Interval(NamedTuple):
         )
         found = self._replace(low=low, high=high, is_small=is_small)
         # Too few clusters leave it unknown how many independent rows there are.
-        return found.unless(np.isnan(self.spread.design_effect), self)
+        return found.replaced_where(np.isnan(self.spread.design_effect), self)
 
-    def unless(self, where: Array | np.bool_, other: Interval) -> Interval:
+    def replaced_where(self, where: Array | np.bool_, other: Interval) -> Interval:
         """Another interval's ends at some places."""
         low, high = np.where(where, other.low, self.low), np.where(where, other.high, self.high)
         return self._replace(low=low, high=high, notes={note: at & ~where for note, at in self.notes.items()})
 
-    def absent(self, where: Array, why: str) -> Interval:
+    def removed_where(self, where: Array, why: str) -> Interval:
         low, high, error = (np.where(where, NAN, values) for values in (self.low, self.high, self.spread.error))
         return self._replace(
             low=low, high=high, spread=self.spread._replace(error=error), notes={**self.notes, why: where}
@@ -97,12 +97,12 @@ class Estimate(NamedTuple):
     # Remarks on values that are defined, by their place.
     notes: Mapping[int, str] = {}
 
-    def through(self, rising: Callable[[Any], Array], slope: Numbers) -> Estimate:
+    def transformed(self, rising: Callable[[Any], Array], slope: Numbers) -> Estimate:
         """The estimate of a rising function of this one, given that function's slope at the value."""
         interval = self.interval
         return self._replace(
             value=rising(self.value),
-            interval=interval and (lambda confidence: interval(confidence).through(rising, slope)),
+            interval=interval and (lambda confidence: interval(confidence).transformed(rising, slope)),
             error_bound=np.where(self.error_bound, self.error_bound * slope, 0.0),
         )
 

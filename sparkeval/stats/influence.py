@@ -18,7 +18,7 @@ def influence_at(
     """Each metric's influence at these scores, interpolated between the sweep's points."""
     steps = sweep.steps
     points = np.flatnonzero(~steps.is_gap)
-    owner, score = steps.runs.each(steps.runs.series)[points], sweep.score[steps.point[points]]
+    owner, score = steps.runs.repeat(steps.runs.series)[points], sweep.score[steps.point[points]]
     runs = Runs(owner)
     run = np.searchsorted(runs.series, series)
     # Complex numbers sort by their real part first, so one search serves every series.
@@ -57,7 +57,7 @@ def lines_by_band(sweep: Sweep, ranked: Ranked, edges: Sequence[float]) -> list[
     """
     steps, bands, count = sweep.steps, len(edges) + 1, len(sweep.runs.series)
     score = np.tile(sweep.step_scores, 2)
-    run = np.tile(steps.runs.each(np.arange(count)), 2)
+    run = np.tile(steps.runs.repeat(np.arange(count)), 2)
     line = (np.searchsorted(edges, score, "right") + np.repeat([0, bands], len(steps.point))) * count + run
     weight, influence = np.append(steps.positive, steps.negative), np.concatenate(ranked.influence)
 

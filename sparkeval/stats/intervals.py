@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from sparkeval.core.cells import Array
-from sparkeval.stats.delta import clustered, shifts_of
+from sparkeval.stats.delta import clustered, jackknife_shifts
 from sparkeval.stats.estimates import Interval, Numbers, Spread, effective_rows, ratio
 
 _TOP_HEAVY = "a few rows make much of this value, so the interval may be too narrow"
@@ -41,7 +41,7 @@ def spread_of_proportion(hits: Rows, misses: Rows) -> Spread:
     spread = Spread(np.sqrt(squares) / whole, effective_rows(whole, hits.squares + misses.squares))
     if hits.by_bucket is None or misses.by_bucket is None:
         return spread
-    shifts = shifts_of(lambda part, rest: part / (part + rest), [hits.by_bucket, misses.by_bucket])
+    shifts = jackknife_shifts(lambda part, rest: part / (part + rest), [hits.by_bucket, misses.by_bucket])
     return clustered(spread, shifts, hits.by_bucket + misses.by_bucket)
 
 
@@ -50,13 +50,13 @@ class Confidence:
         self.level, self.tail = level, (1 - level) / 2
         self.z = -float(special.ndtri(self.tail))
 
-    def shared_by(self, count: int) -> "Confidence":
+    def bonferroni(self, count: int) -> "Confidence":
         """The level at which that many intervals all hold at once, by Bonferroni's rule."""
         return Confidence(1 - 2 * self.tail / count) if count > 1 else self
 
     def t(self, degrees: Numbers) -> Array:
         degrees = np.atleast_1d(np.clip(degrees, 1, 1e12))
-        return _once_each(lambda distinct: -special.stdtrit(distinct, self.tail), degrees)
+        return _on_distinct_values(lambda distinct: -special.stdtrit(distinct, self.tail), degrees)
 
     def inflation(self, spread: Spread) -> Array:
         """How many rows of a clustered sample are worth one independent row."""
@@ -85,7 +85,9 @@ class Confidence:
         )
 
     def _lowest_share(self, hits: Array, misses: Array) -> Array:
-        lowest = _once_each(lambda pair: special.betaincinv(pair.real, pair.imag, self.tail), hits + 1j * misses)
+        lowest = _on_distinct_values(
+            lambda pair: special.betaincinv(pair.real, pair.imag, self.tail), hits + 1j * misses
+        )
         return np.where(hits == 0, 0.0, lowest)
 
     def wilson(self, value: Array, low_size: Array, high_size: Array) -> tuple[Array, Array]:
@@ -156,7 +158,7 @@ class Confidence:
         return Interval(lowest(hits, misses), 1 - lowest(misses, hits), spread)
 
 
-def _once_each(slow: Callable[[Array], Array], values: Array) -> Array:
+def _on_distinct_values(slow: Callable[[Array], Array], values: Array) -> Array:
     """Small slices have the same few counts over and over."""
     if len(values) < 100:
         return slow(values)

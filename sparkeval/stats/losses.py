@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from sparkeval.core.cells import Array, Cells
-from sparkeval.stats.delta import jackknife, shifts_of, sums_by_bucket
+from sparkeval.stats.delta import jackknife, jackknife_shifts, sums_by_bucket
 from sparkeval.stats.estimates import effective_rows, unbiased
 
 _SUMS = ("rows", "weight", "weight_squared", "loss.sum", "loss*weight", "loss.squares")
@@ -70,7 +70,7 @@ def p_of_higher_loss(own: Losses, rest: Losses) -> Array:
         variance**2 / (parts[0] ** 2 / (own.size - 1) + parts[1] ** 2 / (rest.size - 1)), nan=np.inf
     )
     if own.buckets.shape[2]:
-        shifts = shifts_of(
+        shifts = jackknife_shifts(
             lambda weight, loss, others, their_loss: loss / weight - their_loss / others, [*own.buckets, *rest.buckets]
         )
         buckets = np.minimum(

@@ -70,7 +70,7 @@ def costs_at_points(sweep: Sweep) -> tuple[Array, Array, Array]:
     (surely_saved, maybe_saved), (surely_spent, maybe_spent) = map(sweep.flagged, sweep.by_label(sweep.cells["cost"]))
     of_nothing = surely_saved[sweep.runs.last]
     least, most = (
-        np.maximum(sweep.runs.spread(of_nothing) - saved, 0) + spent
+        np.maximum(sweep.runs.broadcast(of_nothing) - saved, 0) + spent
         for saved, spent in ((maybe_saved, surely_spent), (surely_saved, maybe_spent))
     )
     return least, most, of_nothing
@@ -78,10 +78,10 @@ def costs_at_points(sweep: Sweep) -> tuple[Array, Array, Array]:
 
 def _merit(rule: OperatingPoint, sweep: Sweep) -> Array:
     """The most that a threshold at each point can achieve, or -inf if it cannot meet the rule."""
-    best, worst, totals = sweep.maybe, sweep.surely, Flagged(*map(sweep.runs.spread, sweep.totals))
+    best, worst, totals = sweep.maybe, sweep.surely, Flagged(*map(sweep.runs.broadcast, sweep.totals))
     if rule.kind.startswith("top"):
         least, most = sweep.flagged(sweep.cells["traffic"]) if "traffic" in sweep.cells else (worst.rows, best.rows)
-        rows = sweep.runs.spread(least[sweep.runs.last])
+        rows = sweep.runs.broadcast(least[sweep.runs.last])
         wanted = rows * rule.amount if rule.kind == "top share" else rule.amount
         return np.where(most >= np.minimum(wanted, rows) * (1 - 1e-14), -worst.rows, -np.inf)
     counts = counts_of(best.tp, worst.fp, totals.tp, totals.fp)
@@ -99,13 +99,13 @@ def choose(rule: OperatingPoint, sweep: Sweep) -> Chosen:
     if rule.kind == MIN_COST:
         # As a share, so that one allowance for rounding serves every rule.
         scale = np.maximum(runs.largest(most_cost), 1e-300)
-        merit, merit_of_nothing = -least_cost / runs.spread(scale), -cost_of_nothing / scale
+        merit, merit_of_nothing = -least_cost / runs.broadcast(scale), -cost_of_nothing / scale
     else:
         merit, merit_of_nothing = _merit(rule, sweep), np.full(len(runs.series), -np.inf)
     best = np.maximum(runs.largest(np.where(sweep.is_clean, merit, -np.inf)), merit_of_nothing)
     is_met = best > -np.inf
     # Of thresholds that do equally well, the highest.
-    flags_nothing, as_good = is_met & (merit_of_nothing >= best - 1e-14), merit >= runs.spread(best - 1e-14)
+    flags_nothing, as_good = is_met & (merit_of_nothing >= best - 1e-14), merit >= runs.broadcast(best - 1e-14)
     point = np.minimum(runs.smallest(np.where(as_good & sweep.is_clean, np.arange(len(merit)), len(merit))), runs.last)
 
     def at_choice(values: Array, of_nothing: Array | float = 0.0) -> Array:

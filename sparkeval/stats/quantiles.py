@@ -9,7 +9,7 @@ from sparkeval.stats.estimates import NAN, Estimate
 from sparkeval.stats.ranges import Bounded
 from sparkeval.stats.sweep import Runs
 
-_WITHIN = 0.0099
+_MAX_RELATIVE_ERROR = 0.0099
 
 
 class _Ordered:
@@ -25,7 +25,7 @@ class _Ordered:
         runs = self._runs
         running = runs.running(weight)
         # Run r spans r to r + 1, so that one search serves every group.
-        self._reached = running / runs.spread(running[runs.last]) + runs.each(np.arange(len(runs.first)))
+        self._reached = running / runs.broadcast(running[runs.last]) + runs.repeat(np.arange(len(runs.first)))
 
     def at(self, share: Array) -> Array:
         """The value below which each group has that share of its weight."""
@@ -60,5 +60,7 @@ def quantiles_of(cells: Cells, levels: Sequence[float], rows: Array, size: Array
 def error_quantiles(cells: Cells, levels: Sequence[float], rows: Array, size: Array) -> Iterator[Estimate]:
     """Each estimate is kept within 1% of both ends of its range."""
     for least, likely, most in quantiles_of(cells, levels, rows, size):
-        value = np.clip(np.clip(likely, most * (1 - _WITHIN), least * (1 + _WITHIN)), least, most)
+        value = np.clip(
+            np.clip(likely, most * (1 - _MAX_RELATIVE_ERROR), least * (1 + _MAX_RELATIVE_ERROR)), least, most
+        )
         yield Estimate(value, error_bound=Bounded(least, value, most).error_bound * (1 + 1e-9))

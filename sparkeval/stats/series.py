@@ -11,7 +11,7 @@ from sparkeval.settings.rules import parse_operating_point
 from sparkeval.stats import auc
 from sparkeval.stats.auc import Sizes
 from sparkeval.stats.curves import curve_points
-from sparkeval.stats.delta import BUCKETS, clustered, shifts_of_influence, sums_by_bucket
+from sparkeval.stats.delta import BUCKETS, clustered, shifts_from_influence, sums_by_bucket
 from sparkeval.stats.estimates import Estimate, Interval, MissingStateError, Spread, unbiased
 from sparkeval.stats.influence import bucket_influence, influence_at, lines_by_band, paired_variance
 from sparkeval.stats.intervals import Confidence
@@ -121,7 +121,7 @@ class Series:
         shifts = {}
         for name, lines in zip(_WITH_INTERVALS, np.split(self._gathered(2 * width, rows_of), 2), strict=True):
             influence = self._by_bucket(bucket_influence(self.bands, lines))
-            shifts[name] = np.sum(list(map(shifts_of_influence, influence, self._bucket_weights)), axis=0)
+            shifts[name] = np.sum(list(map(shifts_from_influence, influence, self._bucket_weights)), axis=0)
         return shifts
 
     def paired_variances(self, joint: Cells, twin: Array) -> dict[str, Array]:

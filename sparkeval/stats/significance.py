@@ -38,7 +38,7 @@ def holm(p_value: Array, family: Array) -> Array:
     adjusted, tested = p_value.copy(), np.flatnonzero(~np.isnan(p_value))
     order = tested[np.lexsort((p_value[tested], family[tested]))]
     runs = Runs(family[order])
-    raised = np.minimum(p_value[order] * (runs.each(runs.last + 1) - np.arange(len(order))), 1)
+    raised = np.minimum(p_value[order] * (runs.repeat(runs.last + 1) - np.arange(len(order))), 1)
     # Complex numbers compare by their real part first, so the running maximum starts anew in each family.
     adjusted[order] = np.maximum.accumulate(family[order] + 1j * raised).imag
     return adjusted

@@ -32,10 +32,10 @@ class Runs:
         self.last = self.first + self.sizes - 1
         self.series = series[self.first]
 
-    def spread(self, by_run: Array) -> Array:
+    def broadcast(self, by_run: Array) -> Array:
         return by_run if len(by_run) == 1 else np.repeat(by_run, self.sizes)
 
-    def each(self, by_run: Array) -> Array:
+    def repeat(self, by_run: Array) -> Array:
         return np.repeat(by_run, self.sizes)
 
     def total(self, values: Array) -> Array:
@@ -52,9 +52,9 @@ class Runs:
         if len(self.first) == 1:
             return np.cumsum(values)
         # Scaling by a power of two is exact, and keeps a heavy series from swamping a light one after it.
-        scale = self.spread(np.ldexp(1.0, np.frexp(self.total(values))[1]))
+        scale = self.broadcast(np.ldexp(1.0, np.frexp(self.total(values))[1]))
         running = np.cumsum(values / scale)
-        running -= self.spread(np.append(0.0, running[self.last[:-1]]))
+        running -= self.broadcast(np.append(0.0, running[self.last[:-1]]))
         running *= scale
         return running
 
@@ -141,7 +141,7 @@ class Sweep:
 
     @cached_property
     def steps(self) -> Steps:
-        series = self.runs.each(self.runs.series)
+        series = self.runs.repeat(self.runs.series)
         is_weighted = "weight" in self.cells
         if not len(self.wide):
             positive, negative = squares = tuple(self._at(self.top, weight) for weight in self._weights)
@@ -173,7 +173,7 @@ class Sweep:
         return Steps(Runs(series[kept // 2]), positive[kept], negative[kept], kept % 2 == 1, kept // 2, squares)
 
 
-def _with_pairs_parted(cells: Cells) -> Cells:
+def _split_two_row_cells(cells: Cells) -> Cells:
     """An unweighted cell of two rows has one at each end, so it is known exactly."""
     pairs = np.flatnonzero((cells["rows"] == 2) & (cells["min_score"] < cells["max_score"]))
     if "weight" in cells or "cost" in cells or not len(pairs):
@@ -197,7 +197,7 @@ def read_sweeps(cells: Cells, read: Callable[[Sweep], _Found]) -> list[_Found]:
 
     def of_chunk(chunk: Cells) -> _Found:
         with np.errstate(all="ignore"):
-            return read(Sweep(_with_pairs_parted(chunk)))
+            return read(Sweep(_split_two_row_cells(chunk)))
 
     if len(chunks := _chunks(cells)) < 2:
         return [*map(of_chunk, chunks)]

@@ -18,7 +18,7 @@ _VALUES_WORTH_COUNTING = 2**16
 
 
 def is_valid_row(plan: Plan) -> Expr:
-    return _folded(mul, [*map(_passes, _needed(plan.strictest_checks()))])
+    return _reduced_by_halves(mul, [*map(_passes, _needed(plan.strictest_checks()))])
 
 
 class DroppedRows:
@@ -64,10 +64,16 @@ def _passes(check: Check) -> Expr:
 
 def _first_failure(checks: Sequence[Check]) -> Expr:
     """The number, from 1, of the first check that a row fails."""
-    return _folded(f.minimum, [_passes(check) * len(checks) + number for number, check in enumerate(checks, 1)])
+    return _reduced_by_halves(
+        f.minimum, [_passes(check) * len(checks) + number for number, check in enumerate(checks, 1)]
+    )
 
 
-def _folded(combine: Callable[[Expr, Expr], Expr], exprs: Sequence[Expr]) -> Expr:
+def _reduced_by_halves(combine: Callable[[Expr, Expr], Expr], exprs: Sequence[Expr]) -> Expr:
     """By halves, as a chain of thousands would be deeper than Python may recurse."""
     half = len(exprs) // 2
-    return combine(_folded(combine, exprs[:half]), _folded(combine, exprs[half:])) if half else exprs[0]
+    return (
+        combine(_reduced_by_halves(combine, exprs[:half]), _reduced_by_halves(combine, exprs[half:]))
+        if half
+        else exprs[0]
+    )

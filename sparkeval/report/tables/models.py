@@ -28,7 +28,7 @@ def gain(view: View, row: Row) -> float:
     return float(abs(row["baseline_value"] - metric.ideal) - abs(row["value"] - metric.ideal))
 
 
-def _straddle(view: View, row: Row, ideal: float) -> bool:
+def _lie_either_side(view: View, row: Row, ideal: float) -> bool:
     """Whether the ideal may lie midway between the two models, so that either could be the nearer to it."""
     if row.get("is_change"):
         return bool((row["value"] - ideal) * (row["baseline_value"] - ideal) < 0)
@@ -50,7 +50,7 @@ def verdict(view: View, row: Row) -> str:
         return f"{side if not has_good_side else 'ahead' if is_ahead else 'behind'}, untested"
     if row["ci_low"] <= 0 <= row["ci_high"] or (row["p_adjusted"] or 0) > 1 - view.result.settings.confidence_level:
         return "unclear"
-    if metric.ideal is not None and _straddle(view, row, metric.ideal):
+    if metric.ideal is not None and _lie_either_side(view, row, metric.ideal):
         return "unclear"
     return side if not has_good_side else "better" if is_ahead else "worse"
 

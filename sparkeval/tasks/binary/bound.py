@@ -130,14 +130,16 @@ class BoundBinary(BoundTask):
         for model, row in self.inputs.items():
             codes = {"calls_negative": Code(f.constant(0) if row.first_call is None else row.first_call, 2)}
             if row.score is None:
-                tables.append(Aggregation("pending", self.sample(), model, codes=codes))
+                tables.append(Aggregation("pending", self.sums_with_size(), model, codes=codes))
             else:
                 bin, size = (
                     self._bin(row.score, model, binning, whole_table),
                     binning.compact_to(whole_table=whole_table),
                 )
                 tables.append(
-                    self.sweep("pending", row.score, bin, self.sample(), model=model, codes=codes, compact_to=size)
+                    self.sweep(
+                        "pending", row.score, bin, self.sums_with_size(), model=model, codes=codes, compact_to=size
+                    )
                 )
         return tables
 
@@ -152,7 +154,7 @@ class BoundBinary(BoundTask):
 
     def _of_model(self, model: str | None, binning: Binning, whole_table: bool) -> list[Aggregation]:
         inputs, label = self.inputs[model], {"is_negative": Code(self._negative, 2)}
-        codes, values, tables = dict(label), self.sample(self._costs), []
+        codes, values, tables = dict(label), self.sums_with_size(self._costs), []
         if None in inputs.calls_negative:
             codes["calls_negative"] = Code(inputs.calls_negative[None], 2)
         if (score := inputs.score) is not None:
@@ -168,7 +170,7 @@ class BoundBinary(BoundTask):
                 tables.append(self.by_bucket(bands(score, self.task.score_type, model, label), {"score.sum": score}))
         if inputs.probability is not None:
             codes["calibration_bin"] = Code(calibration_bin(inputs.probability), 10, score)
-            values = values | self.sample(
+            values = values | self.sums_with_size(
                 {"probability.sum": inputs.probability, "probability*weight": Weighted(inputs.probability, 2)}
             )
         return [*tables, Aggregation("counts", values, model, codes=codes, shares_with="sweep")]

@@ -14,7 +14,7 @@ from sparkeval.core.state import Classes
 from sparkeval.errors import DataError, SettingsError, few_listed, listed
 from sparkeval.tasks.classification.labels import identity, spellings
 
-_USUAL = ("-1", "0", "1")
+_DEFAULT_LABELS = ("-1", "0", "1")
 
 
 class BinaryLabels:
@@ -28,7 +28,7 @@ class BinaryLabels:
         self._names = field.class_names if len(field.class_names) == 2 and field.column.kind != "text" else ()
         self._given = positive
         # The labels that are valid, or None while any may be.
-        self._valid: Sequence[str] | None = _USUAL if positive is None else valid
+        self._valid: Sequence[str] | None = _DEFAULT_LABELS if positive is None else valid
         self._columns: list[Column] = []
         self.positive = "1" if positive is None else positive
         if self._names:
@@ -56,9 +56,9 @@ class BinaryLabels:
         return f.differs(f.number(column), values[0])
 
     def _membership(self, role: str, column: Column, valid: Sequence[str]) -> list[Check]:
-        pair = "0/1, -1/+1 or false/true" if valid == _USUAL else " or ".join(valid)
+        pair = "0/1, -1/+1 or false/true" if valid == _DEFAULT_LABELS else " or ".join(valid)
         reason = f"{named(role, column)} is not {pair}"
-        advice = "For other labels, set positive to the positive one." if valid == _USUAL else ""
+        advice = "For other labels, set positive to the positive one." if valid == _DEFAULT_LABELS else ""
         if column.kind == "text" or list(valid) == ["-1", "1"]:
             values = [value for name in valid for value in spellings(name, column)]
             return [Check(f.among(column, values), 1, 1, reason, advice)]
@@ -118,7 +118,7 @@ class BinaryLabels:
         rejected = self._given is None and any(len(part.cells) for part in scanned if part.table.name == "dropped")
         if rejected and len(seen) < 2:
             labels = self._schema.commonest(self._label)
-            if any(identity(value) not in _USUAL for value in labels):
+            if any(identity(value) not in _DEFAULT_LABELS for value in labels):
                 raise self._unknown_positive(labels, self._label)
         misspelt = any(name.strip().casefold() == self.positive.strip().casefold() for name in others)
         if positive not in seen and self._given is not None and (len(others) > 1 or misspelt):

@@ -48,7 +48,7 @@ def _probability_squares(state: BinaryMeasurer) -> Array:
 
 
 class BinaryMeasurer(ClassificationMeasurer):
-    sample = "counts"
+    size_table = "counts"
     derived: ClassVar[Derived] = {
         "positive.sum": lambda state: state.by_label("weight")[0],
         "positive*weight": lambda state: state.by_label("weight_squared")[0],

@@ -34,7 +34,7 @@ OF_SCORES = (
     _of_sweep("average_precision", "Average precision", "paired delta"),
     _of_sweep("ks", "KS statistic"),
     replace(
-        _AUC.amended(lambda state, auc: auc.through(lambda value: 2 * value - 1, 2.0)),
+        _AUC.amended(lambda state, auc: auc.transformed(lambda value: 2 * value - 1, 2.0)),
         name="gini",
         title="Gini",
         paired=_AUC.paired and _AUC.paired.scaled(lambda *_: 2.0),
@@ -70,7 +70,9 @@ def _entropy_interval(state: BinaryMeasurer, value: Array, confidence: Confidenc
     """Its spread shows only in the rows of the rarer label."""
     spread, rows = _ENTROPIES.spread(state), np.minimum(*state.label_sizes)
     spread = spread._replace(error=spread.error * np.sqrt(rows / (rows - 1)), degrees=np.fmin(spread.degrees, rows - 1))
-    return confidence.skewed(value, spread).absent(rows < 2, "there are too few rows of one label for an interval")
+    return confidence.skewed(value, spread).removed_where(
+        rows < 2, "there are too few rows of one label for an interval"
+    )
 
 
 def _calibration_interval(state: BinaryMeasurer, value: Array, confidence: Confidence) -> Interval:
@@ -78,10 +80,10 @@ def _calibration_interval(state: BinaryMeasurer, value: Array, confidence: Confi
     spread = _OBSERVED_OVER_EXPECTED.spread(state)
     one_more = state.sum("positive.squares") / state.sum("positive.sum") / state.sum("probability.sum")
     inverse = confidence.skewed(1 / value, spread, unseen=one_more * spread.design_effect)
-    return inverse.mirrored().through(lambda negated: 1 / np.abs(negated), value**2)
+    return inverse.mirrored().transformed(lambda negated: 1 / np.abs(negated), value**2)
 
 
-def _by_label_rows(metric: Metric) -> Metric:
+def _limited_by_rarer_label(metric: Metric) -> Metric:
     """A paired test that is only as sure as the rarer label's rows make it."""
     test = metric.paired
     assert test
@@ -95,7 +97,7 @@ def _by_label_rows(metric: Metric) -> Metric:
 
 OF_PROBABILITY = (
     *map(_allowing_for_an_absent_label, OF_PROBABILITIES),
-    _by_label_rows(
+    _limited_by_rarer_label(
         smooth_metric(
             "normalized_entropy",
             _ENTROPIES,
@@ -105,7 +107,7 @@ OF_PROBABILITY = (
             interval=_entropy_interval,
         )
     ),
-    _by_label_rows(
+    _limited_by_rarer_label(
         smooth_metric(
             "calibration_ratio",
             Smooth([_PROBABILITY, _POSITIVE], ratio),

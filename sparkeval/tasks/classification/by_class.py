@@ -97,7 +97,7 @@ class ByClassMeasurer(ClassificationMeasurer):
         found = confidence.of_rare_share(mean, spread, 1 / self.by_group(shares**2 / rows))
         # A ratio's bias falls with its rows. A plain proportion has none, but for the chance that it has no rows.
         bias = self.by_group(shares * (0.2 / rows if name == "f1" or self.is_weighted else np.exp(-rows) / 2))
-        return found.absent(bias > _MAX_BIAS * (found.high - found.low) / (2 * confidence.z), _BIASED)
+        return found.removed_where(bias > _MAX_BIAS * (found.high - found.low) / (2 * confidence.z), _BIASED)
 
     def series_of(self, cells: Cells, score_type: str) -> Series:
         """A series for each place, from the cells of a sweep."""

@@ -11,7 +11,7 @@ from sparkeval.report.view import Model, View
 from sparkeval.report.wording import UNDEFINED, amount, labels, percent, sentences, shown
 
 _MAX_WITH_FIGURES = 12
-_MAX_LEVEL_LETTERS = 28
+_MAX_UNSLANTED_LETTERS = 28
 # Cells with figures in them stay light enough for dark text.
 _LIGHT_BLUES = [[0, "#F5F9FC"], [0.15, "#D5E7F4"], [1, "#78B7E2"]]
 _BLUES = [[0, "#F5F9FC"], [0.15, "#C3DDF0"], [1, "#084A7A"]]
@@ -106,7 +106,7 @@ def heatmap(view: View, found: Grid | None, title: str, caption: str, *, by_shar
     # Cells sit at numbers, so that classes such as "7" and "007", or names cut alike, stay apart.
     style = {"showgrid": False, "tickfont": {"size": 12 if size <= _MAX_WITH_FIGURES else 9}}
     # Left to plotly, long labels slant to the right, where the last one has no room and is dropped.
-    slant = -90 if size > _MAX_WITH_FIGURES else -40 if width * max(map(len, ticks)) > _MAX_LEVEL_LETTERS else 0
+    slant = -90 if size > _MAX_WITH_FIGURES else -40 if width * max(map(len, ticks)) > _MAX_UNSLANTED_LETTERS else 0
     frame = layout(
         axis("Predicted", tickvals=list(range(width)), ticktext=ticks, tickangle=slant, **style),
         axis("Actual", tickvals=list(range(size)), ticktext=ticks[:size], autorange="reversed", **style),

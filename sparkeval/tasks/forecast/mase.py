@@ -12,7 +12,7 @@ from sparkeval.core.expr import Expr
 from sparkeval.core.metric import Metric, PairedTest, Pairing, smooth_metric
 from sparkeval.core.plan import BY_BUCKET
 from sparkeval.core.smooth import Smooth, Term
-from sparkeval.stats.delta import clustered, shifts_of, sums_by_bucket
+from sparkeval.stats.delta import clustered, jackknife_shifts, sums_by_bucket
 from sparkeval.stats.estimates import Estimate, Interval, Spread, ratio, unbiased
 from sparkeval.stats.intervals import Confidence
 from sparkeval.tasks.forecast.measurer import ForecastMeasurer
@@ -67,7 +67,7 @@ def _of_clusters(state: ForecastMeasurer, independent: Spread) -> Spread:
         sums_by_bucket(cells["group"], cells["bucket"], cells[name] * share, len(state.rows))
         for name in ("scaled_error", "has_scale")
     )
-    return clustered(independent, shifts_of(ratio, [errors, weight]), weight)
+    return clustered(independent, jackknife_shifts(ratio, [errors, weight]), weight)
 
 
 def _of_series(state: ForecastMeasurer) -> Estimate:
@@ -80,7 +80,9 @@ def _of_series(state: ForecastMeasurer) -> Estimate:
         found = confidence.skewed(
             mean, _of_clusters(state, spread) if state.is_clustered else spread, (largest - mean) / spread.size
         )
-        return found.absent((spread.size < 2) & (not state.is_clustered), "there is no interval for a single series")
+        return found.removed_where(
+            (spread.size < 2) & (not state.is_clustered), "there is no interval for a single series"
+        )
 
     return Estimate(mean, _NO_SCALE, interval)
 

@@ -147,7 +147,10 @@ class BoundMulticlass(BoundTask):
             + joint
             + [
                 Aggregation(
-                    "confusion", self.sample(), model, labels={"actual": f.raw(self._label), "predicted": f.raw(column)}
+                    "confusion",
+                    self.sums_with_size(),
+                    model,
+                    labels={"actual": f.raw(self._label), "predicted": f.raw(column)},
                 )
                 for model, column in self._predictions.items()
             ]
@@ -158,7 +161,7 @@ class BoundMulticlass(BoundTask):
         models = {"": model, "baseline_": self.baseline}
         return Aggregation(
             "joint",
-            self.sample(),
+            self.sums_with_size(),
             model,
             labels={f"{prefix}predicted": f.raw(self._predictions[name]) for prefix, name in models.items()},
             codes={f"{prefix}is_right": Code(self.inputs[name].is_right, 2) for prefix, name in models.items()},
@@ -166,7 +169,9 @@ class BoundMulticlass(BoundTask):
 
     def _calibration(self, model: str | None, top: Expr, is_wrong: Expr) -> Aggregation:
         codes = {"is_negative": Code(is_wrong, 2), "calibration_bin": Code(calibration_bin(top), 10)}
-        return Aggregation("counts", self.sample({"probability.sum": top}), model, codes=codes, shares_with=self.host)
+        return Aggregation(
+            "counts", self.sums_with_size({"probability.sum": top}), model, codes=codes, shares_with=self.host
+        )
 
     def _of_scores(self, scores: Expr, binning: Binning, whole_table: bool) -> list[Aggregation]:
         count, ((model, row),) = scores.length, self.inputs.items()
@@ -179,7 +184,7 @@ class BoundMulticlass(BoundTask):
         return [
             *([self.by_bucket(banded, {"score.sum": row.swept})] if self.cluster else []),
             self._class_sweep("sweep", rival, binning, whole_table),
-            Aggregation("confusion", self.sample(), model, codes=confusion),
+            Aggregation("confusion", self.sums_with_size(), model, codes=confusion),
             *([] if swept_type == "raw" else [self._calibration(model, row.top, f.differs(favourite, actual))]),
         ]
 
@@ -191,7 +196,7 @@ class BoundMulticlass(BoundTask):
             name,
             row.swept,
             binning.bin(row.swept, swept_as(self.task.score_type), model, per_unit),
-            self.sample(),
+            self.sums_with_size(),
             model=model,
             codes={**codes, "class": Code(f.CLASS_INDEX, count)},
             compact_to=binning.compact_to(whole_table=whole_table),
@@ -201,7 +206,7 @@ class BoundMulticlass(BoundTask):
         if self._scores is not None:
             return [self._class_sweep("pending", {}, binning, whole_table)]
         return [
-            Aggregation("pending", self.sample(), model, labels={"predicted": f.raw(column)})
+            Aggregation("pending", self.sums_with_size(), model, labels={"predicted": f.raw(column)})
             for model, column in self._predictions.items()
         ]
 

@@ -11,7 +11,7 @@ import numpy as np
 from sparkeval.core.cells import Array, Cells
 from sparkeval.core.measurer import Columns
 from sparkeval.core.plan import BY_BUCKET
-from sparkeval.core.state import State, join_twins
+from sparkeval.core.state import State, join_matching_ranges
 from sparkeval.core.task import Task
 from sparkeval.stats.confusion import Confusion, Counts
 from sparkeval.stats.delta import BUCKETS
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class MulticlassMeasurer(ByClassMeasurer):
-    sample = "confusion"
+    size_table = "confusion"
     task: Multiclass
 
     def __init__(self, task: Task, state: State, confidence_level: float) -> None:
@@ -137,7 +137,7 @@ class MulticlassMeasurer(ByClassMeasurer):
             is_negative = np.minimum(cells["rival"], 1)
             support = self.support[first_place + np.where(is_negative, cells["rival"] - 1, cells["class"])]
             cells = cells.with_values(balanced_weight=cells["weight"] / support)
-            cells = join_twins(
+            cells = join_matching_ranges(
                 cells.keyed(**{"group": cells["group"], "class": cells["class"], "is_negative": is_negative})
             )
         return self.series_of(cells, swept_as(self.task.score_type))

@@ -48,7 +48,7 @@ def _averages(metric: Metric, *kinds: str) -> Iterator[Metric]:
             yield average(name, title, metric.name, how)
 
 
-def _beats_chance(state: MulticlassMeasurer) -> Estimate:
+def _accuracy_p_value(state: MulticlassMeasurer) -> Estimate:
     return beats_chance(*state.right_and_wrong(), state.no_information_rate)
 
 
@@ -65,7 +65,7 @@ OF_PREDICTIONS = (
     Metric("kappa_linear", "Kappa (linear)", lambda state: state.weighted_kappas["kappa_linear"], "maximize"),
     Metric("kappa_quadratic", "Kappa (quadratic)", lambda state: state.weighted_kappas["kappa_quadratic"], "maximize"),
     Metric("no_information_rate", "No-information rate", lambda state: Estimate(state.no_information_rate)),
-    Metric("accuracy_p_value", "p (accuracy above no information)", _beats_chance, "minimize", is_compared=False),
+    Metric("accuracy_p_value", "p (accuracy above no information)", _accuracy_p_value, "minimize", is_compared=False),
     *(mean for metric in (_PRECISION, _RECALL, _F1) for mean in _averages(metric, "macro", "micro", "weighted")),
     _PRECISION,
     _RECALL,

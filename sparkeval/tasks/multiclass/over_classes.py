@@ -9,7 +9,7 @@ from sparkeval.core.cells import Array, Cells
 from sparkeval.core.metric import Metric, PairedTest, Pairing
 from sparkeval.core.plan import BY_BUCKET
 from sparkeval.stats.confusion import Agreement, Counts, value_of
-from sparkeval.stats.delta import Formula, clustered, shifts_of_influence, slopes_of
+from sparkeval.stats.delta import Formula, clustered, gradient, shifts_from_influence
 from sparkeval.stats.estimates import Estimate, Interval, Spread, ratio, unbiased
 from sparkeval.stats.intervals import Confidence
 from sparkeval.tasks.multiclass.measurer import MulticlassMeasurer
@@ -24,8 +24,8 @@ class _Influence:
     def __init__(self, state: MulticlassMeasurer, parts: Parts, formula: Formula) -> None:
         self._state, counts = state, state.matrices.counts
         sums = [state.by_group(np.nan_to_num(part)) for part in parts(counts)]
-        by_sum = np.array(slopes_of(formula, sums))[:, None, state.place_group]
-        tp, fp, fn, tn = np.nan_to_num(slopes_of(lambda *cells: np.sum(by_sum * parts(Counts(*cells)), axis=0), counts))
+        by_sum = np.array(gradient(formula, sums))[:, None, state.place_group]
+        tp, fp, fn, tn = np.nan_to_num(gradient(lambda *cells: np.sum(by_sum * parts(Counts(*cells)), axis=0), counts))
         # A row is a true negative of every class but its actual and its predicted one.
         self._of_label = state.by_group(tn)[state.place_group] + fn - tn
         # For a wrong prediction, and for a right one.
@@ -45,7 +45,7 @@ class _Influence:
         if not state.is_clustered:
             return spread
         moved = state.by_bucket("confusion", "weight", self._of_cells(state.state.tables["confusion" + BY_BUCKET]))
-        return clustered(spread, shifts_of_influence(moved, state.bucket_weight), state.bucket_weight)
+        return clustered(spread, shifts_from_influence(moved, state.bucket_weight), state.bucket_weight)
 
     def pairing(self, group: Array, baseline: Array) -> Pairing:
         """Of the four products in the covariance, only that of the two predictions needs the joint table."""
@@ -129,7 +129,7 @@ def agreement(name: str, title: str, why: str) -> Metric:
             # Moved from [-1, 1] to [0, 1], where it behaves as a share of the rows does.
             spread = influence(state).spread().scaled(0.5)
             found = confidence.of_rare_share((value + 1) / 2, spread, state.size / np.fmax(spread.design_effect, 1))
-            return found.through(lambda share: 2 * share - 1, 2.0)
+            return found.transformed(lambda share: 2 * share - 1, 2.0)
 
         return Estimate(value, why, interval)
 

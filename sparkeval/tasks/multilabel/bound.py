@@ -135,7 +135,7 @@ class BoundMultilabel(BoundTask):
         lists = [own for own in sets if isinstance(own, Column)]
         first, *others = (f.holds(lists, at) if isinstance(own, Column) else own for at, own in enumerate(sets))
         holders = Code(sum((own * 2**place for place, own in enumerate(others, 1)), first), 2 ** len(sets))
-        table = Aggregation(name, self.sample(), model, codes={"holders": holders})
+        table = Aggregation(name, self.sums_with_size(), model, codes={"holders": holders})
         if lists:
             return table._replace(labels={"class": f.member(lists)}, if_too_many=_TOO_MANY_LABELS)
         return table._replace(codes={"holders": holders, "class": Code(f.CLASS_INDEX, len(self._names))})
@@ -157,7 +157,7 @@ class BoundMultilabel(BoundTask):
             name,
             scores,
             binning.bin(scores, "probability", model, per_unit),
-            self.sample(),
+            self.sums_with_size(),
             model=model,
             codes={**codes, "class": Code(f.CLASS_INDEX, count)},
             compact_to=binning.compact_to(whole_table=whole_table),

@@ -139,7 +139,7 @@ def mistakes(row: Any) -> Expr:
     return count
 
 
-def _for_each_class(state: MultilabelMeasurer) -> float:
+def _one_over_class_count(state: MultilabelMeasurer) -> float:
     return 1 / (len(state.classes) or NAN)
 
 
@@ -147,11 +147,11 @@ def _hamming_loss() -> Metric:
     """The classes may be known only after the scan, so the sums are of each row's mistakes."""
 
     def share(state: MultilabelMeasurer, mean: Estimate) -> Estimate:
-        scale = _for_each_class(state)
-        return mean.through(lambda count: np.minimum(count * scale, 1), scale)._replace(why="no row has a label")
+        scale = _one_over_class_count(state)
+        return mean.transformed(lambda count: np.minimum(count * scale, 1), scale)._replace(why="no row has a label")
 
     metric = mean_metric("hamming_loss", mistakes, title="Hamming loss", direction="minimize", least=0)
-    paired = metric.paired and metric.paired.scaled(lambda state, *_: _for_each_class(state))
+    paired = metric.paired and metric.paired.scaled(lambda state, *_: _one_over_class_count(state))
     return replace(metric.amended(share), paired=paired)
 
 

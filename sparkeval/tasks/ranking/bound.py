@@ -122,7 +122,7 @@ class BoundRanking(BoundTask):
                 {"scored": aggregators.total(self.task.is_scored(inputs) * (self.weight or 1))},
                 model,
                 # A value that is on an edge but for rounding goes above it.
-                codes={"band": Code(f.floor(self.task.lead(inputs) * BANDS + 1e-9), BANDS + 1)},
+                codes={"band": Code(f.floor(self.task.headline_value(inputs) * BANDS + 1e-9), BANDS + 1)},
             )
             for model, inputs in self.inputs.items()
             if whole_table

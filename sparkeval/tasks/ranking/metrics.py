@@ -73,7 +73,7 @@ def metrics_of(task: Ranking) -> Iterator[Metric]:
     scored = Term(SCORED, task.is_scored, is_shared=True)
 
     def mean(name: str, title: str, of_query: Callable[[Query], Expr]) -> Metric:
-        return _mean(name, title, partial(task.filled, of_query), scored, "no query has a relevant item")
+        return _mean(name, title, partial(task.query_value, of_query), scored, "no query has a relevant item")
 
     at_k: dict[str, Callable[..., Expr]] = {
         "ndcg": Query.ndcg,

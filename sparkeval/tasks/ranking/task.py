@@ -132,19 +132,21 @@ class Ranking(Task):
         query: Query = inputs.query
         return query.relevant >= (1 if self.no_relevant == "skip" else 0)
 
-    def filled(self, of_query: Callable[[Query], Expr], inputs: Any) -> Expr:
+    def query_value(self, of_query: Callable[[Query], Expr], inputs: Any) -> Expr:
         """A query's metric, with the score that `no_relevant` gives."""
         query: Query = inputs.query
         return of_query(query) + (query.relevant < 1) if self.no_relevant == 1 else of_query(query)
 
-    def lead(self, inputs: Any) -> Expr:
+    def headline_value(self, inputs: Any) -> Expr:
         """A query's value of the first headline."""
-        return self.filled(lambda query: query.ndcg(self.k[0] if self.k else None), inputs)
+        return self.query_value(lambda query: query.ndcg(self.k[0] if self.k else None), inputs)
 
     @property
     def loss(self) -> Loss:
         return Loss(
-            f"1 - {self.catalogue[self.headlines[0]].title}", lambda query: 1 - self.lead(query), self.is_scored
+            f"1 - {self.catalogue[self.headlines[0]].title}",
+            lambda query: 1 - self.headline_value(query),
+            self.is_scored,
         )
 
     def charts(self) -> Mapping[str, Drawing]:

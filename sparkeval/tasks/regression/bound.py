@@ -49,4 +49,6 @@ class BoundRegression(BoundTask):
         error = row.prediction - row.label
         errors = {"prediction": row.prediction, "error": error, "mae": abs(error), "mse": f.square(error)}
         bin = binning.bin(row.prediction, "raw", model, _PREDICTION_BINS if whole_table else SLICE_BINS)
-        return self.sweep(name, row.prediction, bin, self.sample(errors if name == "residuals" else {}), model=model)
+        return self.sweep(
+            name, row.prediction, bin, self.sums_with_size(errors if name == "residuals" else {}), model=model
+        )

@@ -40,7 +40,7 @@ def _root_slope(state: RegressionMeasurer, group: Array, baseline: Array) -> Arr
 
 
 _RMSE = replace(
-    _MSE.amended(lambda state, mse: mse.through(np.sqrt, 0.5 / np.sqrt(np.maximum(mse.value, 1e-300)))),
+    _MSE.amended(lambda state, mse: mse.transformed(np.sqrt, 0.5 / np.sqrt(np.maximum(mse.value, 1e-300)))),
     name="rmse",
     title="RMSE",
     paired=_MSE.paired and _MSE.paired.scaled(_root_slope),
@@ -55,7 +55,7 @@ _UNEXPLAINED = Smooth(
 )
 
 
-def _is_far(state: RegressionMeasurer) -> Array:
+def _label_has_large_offset(state: RegressionMeasurer) -> Array:
     return np.asarray(state.moment("mean_x") ** 2 > _FARTHEST_LABEL**2 * state.variance("x"))
 
 
@@ -65,15 +65,19 @@ def _r2(state: RegressionMeasurer) -> Estimate:
 
     def interval(confidence: Confidence) -> Interval:
         found = _UNEXPLAINED.skewed(state, unexplained, confidence)
-        found = found.absent(_is_far(state), "there is no interval, as the label is far from 0 for its spread")
-        return found.mirrored().through(lambda negated: 1 + negated, 1.0)
+        found = found.removed_where(
+            _label_has_large_offset(state), "there is no interval, as the label is far from 0 for its spread"
+        )
+        return found.mirrored().transformed(lambda negated: 1 + negated, 1.0)
 
     return Estimate(1 - unexplained, _CONSTANT_LABEL, interval)
 
 
 _R2 = replace(smooth_metric("r2", _UNEXPLAINED, title="R²", direction="maximize"), compute=_r2)
 _R2 = replace(
-    _R2, paired=_R2.paired and _R2.paired.scaled(lambda state, group, _: np.where(_is_far(state), NAN, 1)[group])
+    _R2,
+    paired=_R2.paired
+    and _R2.paired.scaled(lambda state, group, _: np.where(_label_has_large_offset(state), NAN, 1)[group]),
 )
 
 
