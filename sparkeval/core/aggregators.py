@@ -1,4 +1,4 @@
-"""What a cell can keep of its rows. The set is closed: each says how it merges, and every engine lowers it."""
+"""What a cell can keep of its rows: a sum, a minimum or a maximum. Every engine implements exactly these three."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple

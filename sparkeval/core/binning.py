@@ -1,4 +1,4 @@
-"""The grid of score bins. Any monotone grid gives true bounds; a good one gives tight bounds from few cells."""
+"""The grid of score bins. Error bounds hold on any grid that keeps the scores' order; a good grid makes them tight."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from typing import NamedTuple
 from sparkeval.core import expr as f
 from sparkeval.core.expr import Expr
 
-# Bins for each unit of the coordinate, at the default tolerance.
+# Bins for each unit of `coordinate`, at the default tolerance.
 WHOLE_TABLE_BINS = 1024
 SLICE_BINS = 128
+# About how many bins a slice keeps after compaction, which joins them before they reach the driver.
 SLICE_BINS_KEPT = 56
 _DEFAULT_TOLERANCE = 0.001
 _MAX_FINENESS = 2**12
@@ -21,7 +22,7 @@ _SMALLEST_RAW = 1e-12
 
 
 def coordinate(score: Expr, score_type: str) -> Expr:
-    """A scale on which scores of that type are usually well spread."""
+    """The scale on which bins are evenly spaced: the logit for probabilities, and a signed log for raw scores."""
     if score_type == "raw":
         return f.with_sign(f.rough_log(abs(score) + _SMALLEST_RAW) - f.rough_log(f.constant(_SMALLEST_RAW)), score)
     if score_type == "logit":
@@ -33,7 +34,11 @@ def coordinate(score: Expr, score_type: str) -> Expr:
 
 
 class Ramps(NamedTuple):
-    """Extra bins: from each start to the next, `counts` of them of equal width."""
+    """Extra bins for crowded ranges of scores, which a second pass adds to the grid.
+
+    A ramp is one range, cut into bins of equal width. Starts (0.1, 0.2, 0.5) with counts (4, 0) put four bins between
+    0.1 and 0.2, and none from there to 0.5.
+    """
 
     starts: tuple[float, ...]
     counts: tuple[int, ...]
@@ -50,10 +55,13 @@ class Ramps(NamedTuple):
 
 
 class Binning(NamedTuple):
+    """The grid of one pass. With `exact` there are no bins, and each distinct score has its own cell."""
+
     exact: bool = False
     # The table is known to have few rows, so its cells need no limit.
     is_small: bool = False
-    # Powers of two, so that the bins of any two runs nest.
+    # Factors on the number of bins: of the grid, and of what a slice keeps after compaction. They are powers of two, so
+    # that the bins of any two runs nest.
     fineness: float = 1
     slice_detail: float = 1
     ramps: Mapping[str | None, tuple[Ramps, ...]] = {}
@@ -74,4 +82,5 @@ class Binning(NamedTuple):
         return sum((ramps.bins_below(score) for ramps in self.ramps.get(model, ())), bin)
 
     def compact_to(self, *, whole_table: bool) -> float:
+        """About how many bins to keep of each slice, or 0 to keep all."""
         return 0 if whole_table or self.exact else SLICE_BINS_KEPT * self.slice_detail

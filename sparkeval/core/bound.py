@@ -32,7 +32,7 @@ LARGEST = sys.float_info.max
 
 
 class Scanned(NamedTuple):
-    """A table's cells. Dimension `i` is the key `dimension_i`, which indexes `values[i]`."""
+    """The cells that an engine returns for one table. The key `dimension_i` of a cell is an index into `values[i]`."""
 
     table: Aggregation
     cells: Cells
@@ -71,12 +71,14 @@ def has_length(role: str, column: Column, length: int) -> list[Check]:
 
 
 class BoundTask:
-    """Making one checks the task against the schema. It does not change afterwards.
+    """A task whose column names are resolved against a schema. The constructor raises if they do not fit it.
 
-    `inputs` holds each model's expressions, which its metrics' `needs` get.
+    `inputs` has a namespace of expressions for each model, such as `label` and `prediction`. It is the `row` that a
+    metric's `needs` gets. `checks` says which rows are valid.
     """
 
-    # The table whose cells the metrics' sums and the models' differences may share.
+    # The table that the metrics' sums may be computed with, to save finding each row's cell twice. See
+    # `engines.sharing`.
     host: str | None = None
     # The task's tables whose weights are also kept for each bucket of clusters.
     bucketed: ClassVar[tuple[str, ...]] = ()
@@ -123,7 +125,7 @@ class BoundTask:
         return reduce(mul, map(f.present, self._label_columns))
 
     def needs_label(self, check: Check) -> bool:
-        """Whether the check is one that a row with no label yet is not held to."""
+        """Whether the check depends on the label, so that a pending row is excused from it."""
         read = (origin for column in f.columns_in([check.value]) for origin in column.lineage)
         return check.value in self.known_with_label or any(column in self._label_columns for column in read)
 
@@ -152,7 +154,7 @@ class BoundTask:
         return tables
 
     def by_bucket(self, table: Aggregation, needs: Needs) -> Aggregation:
-        """A table with the same keys and the bucket of each row's cluster, which keeps other sums."""
+        """A copy of the table that is also keyed by the bucket of each row's cluster, and keeps the sums in `needs`."""
         assert self.cluster
         return table._replace(
             name=table.name + BY_BUCKET,
@@ -162,7 +164,7 @@ class BoundTask:
         )
 
     def number(self, setting: str, name: str) -> Expr:
-        """A finite number in each valid row. Many models give theirs as an array of one."""
+        """The column as a number, adding the check that it is finite. An array of one element counts as a number."""
         column = require(self.schema, setting, name, (*NUMBERS, *VECTORS), "a number").column
         value = f.number(column)
         if column.kind in VECTORS:
@@ -172,13 +174,13 @@ class BoundTask:
         return value
 
     def amount(self, setting: str, name: str) -> Expr:
-        """A number that is also not negative."""
+        """As `number`, with the check that it is not negative."""
         value = self.number(setting, name)
         self.checks.append(Check(value, 0, LARGEST, f"{setting} {name!r} is negative"))
         return value
 
     def sums(self, needs: Needs | None = None) -> dict[str, Aggregator]:
-        """The sum of weights, and each aggregator. An expression stands for its weighted sum."""
+        """The aggregators for the sum of weights and for each need. A bare expression means its weighted sum."""
         weight = self.weight
         kept = {} if weight is None else {"weight": aggregators.total(weight)}
         for name, need in (needs or {}).items():
@@ -191,13 +193,16 @@ class BoundTask:
         return kept
 
     def sums_with_size(self, needs: Needs | None = None) -> dict[str, Aggregator]:
-        """The same, and what the effective sample size needs."""
+        """As `sums`, with the sum of squared weights that the effective sample size needs."""
         return self.sums({**(needs or {}), **({} if self.weight is None else {"weight_squared": self.weight})})
 
     def sweep(
         self, name: str, score: Expr, bin: Expr | None, values: Mapping[str, Aggregator], **fields: Any
     ) -> Aggregation:
-        """Cells that know their range of scores. With no `bin`, each score has its own."""
+        """A table of score bins, in which each cell keeps its lowest and highest score.
+
+        With no `bin`, each distinct score has its own cell.
+        """
         if bin is None:
             return Aggregation(name, values, exact={"score": score}, ranges=("score",), **fields)
         return Aggregation(
@@ -220,7 +225,7 @@ class BoundTask:
         return []
 
     def weighted(self, weight: Expr | None) -> Expr | None:
-        """Each row's weight, given that of the weight column."""
+        """Each row's final weight, given the weight column's. A task can scale it, as for sampled negatives."""
         return weight
 
     def pending_check(self) -> Check:
@@ -236,7 +241,7 @@ class BoundTask:
         return Classes()
 
     def class_places(self, label: Expr, values: Sequence[Any], classes: Classes) -> list[int]:
-        """Which of the classes each value of one of the tables' `labels` stands for."""
+        """For each of the values that the scan found for `label`, the index of its class."""
         raise NotImplementedError
 
     def reconsidered(self, scanned: Sequence[Scanned], failed: Mapping[Check, int]) -> tuple[BoundTask, str] | None:

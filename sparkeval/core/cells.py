@@ -12,7 +12,7 @@ from sparkeval.core.aggregators import MERGES, Reduction
 
 Array = NDArray[Any]
 MEANS = ("mean_x", "mean_y")
-# Each centred moment, with the means that it is centred on.
+# Each centred moment with its two means: "xy" is the weighted sum of (x - mean_x) * (y - mean_y).
 CENTRED = {"xx": ("mean_x", "mean_x"), "xy": ("mean_x", "mean_y"), "yy": ("mean_y", "mean_y")}
 MOMENTS = (*MEANS, *CENTRED)
 
@@ -21,7 +21,7 @@ class CellType(NamedTuple):
     """How cells merge. A value with no entry in `reductions` is summed."""
 
     reductions: Mapping[str, Reduction] = {}
-    # Cells that have no bin are told apart by these values' ranges, held as min_NAME and max_NAME.
+    # The values whose range identifies a cell. ("score",) means that cells hold min_score and max_score.
     ranges: tuple[str, ...] = ()
 
     def merge(self, name: str) -> np.ufunc:
@@ -32,7 +32,7 @@ SUMS = CellType()
 
 
 def starts_of_runs(*columns: Array) -> Array:
-    """True where sorted columns begin a new combination of values."""
+    """True where sorted columns begin a new combination of values: [3, 3, 5] gives [True, False, True]."""
     starts = np.zeros(len(columns[0]), bool)
     starts[:1] = True
     for column in columns:
@@ -66,7 +66,11 @@ def sort_into_runs(keys: Sequence[Array]) -> tuple[Array, Array]:
 
 
 def factorize(*keys: Array) -> tuple[Array, Array]:
-    """A row of each distinct combination of keys, in sorted order, and each row's combination."""
+    """Numbers the distinct combinations of keys in sorted order.
+
+    Returns the index of one example row for each combination, and each row's number. For [7, 2, 7] the numbers are [1,
+    0, 1].
+    """
     first, *others = keys
     if not others and len(first) and first.dtype.kind == "i" and 0 <= first.min() <= first.max() < len(first):
         # Small whole numbers need no sort.
@@ -95,7 +99,8 @@ class Cells:
         if name in self.keys:
             return self.keys[name]
         if name in ("weight", "weight_squared") and name not in self.values:
-            # A weighted run saved in format 1 lacks some squares. They are unknown, and its values do without them.
+            # Unweighted cells keep neither sum, as both equal the count of rows. Some weighted tables of format 1 lack
+            # the squares, which are then unknown.
             return np.full(len(self), np.nan) if "weight" in self.values else self.values["rows"].astype(float)
         return self.values[name]
 

@@ -1,4 +1,4 @@
-"""Row expressions, written once and lowered by every engine.
+"""Row expressions, which a task writes once and each engine translates: to a compiled loop, numpy or Spark SQL.
 
 An expression is a number, a condition, or a vector with one of either for each class. A condition counts as 1 or 0.
 """
@@ -17,7 +17,8 @@ ISO_LOCAL_TIME = f"{ISO_MINUTE}(:[0-9]{{2}}([.][0-9]+)?)?"
 _CONDITIONS = ("greater", "greater_equal", "equal", "not_equal")
 
 
-# The list that a text spells, a list's first element, and a value or a list's elements as text or as numbers.
+# A conversion of a column: "list" parses text such as "[a, b]", "first" takes a list's first element, "text" writes a
+# value or a list's elements as text, and "numbers" reads a list's elements as numbers.
 Step = Literal["list", "first", "text", "numbers"]
 
 
@@ -37,7 +38,7 @@ class Column(NamedTuple):
 
     @property
     def lineage(self) -> list[Column]:
-        """The column that is read, and then each that follows from it, up to this one."""
+        """The chain of conversions, from the column that is read to this one."""
         return [*(self.source.lineage if self.source else ()), self]
 
 
@@ -50,10 +51,10 @@ class Expr:
             op not in ("total", "largest", "argmax", "element") and any(part.is_vector for part in operands)
         )
         self.is_condition = op in _CONDITIONS
-        # The elements of the longest vector that it is made from.
+        # The length of the longest vector inside this expression, or 0 if it has none.
         own_length = len(details[1]) if op == "vector" else len(operands) if op == "stack" else 0
         self.length: int = max([own_length, *(part.length for part in operands)])
-        # The columns of lists, if it has a value for each of their members and not for each row.
+        # Empty if there is a value for each row. Otherwise the list columns whose members each have one. See `member`.
         self.members_of: tuple[Column, ...] = (
             details[1:]
             if op in ("raw", "holds")
@@ -146,7 +147,7 @@ def walk(roots: Iterable[Expr], stop_at: Container[object] = ()) -> list[Expr]:
 
 
 def _visit(exprs: Iterable[Expr], stop_at: Container[object], seen: dict[Expr, None]) -> None:
-    """Not a closure, whose cycle would keep `stop_at`, and a batch's arrays in it, until garbage is collected."""
+    """Not a closure: its reference cycle would keep `stop_at`, which may hold a batch's arrays, in memory."""
     for expr in exprs:
         if expr not in seen and expr not in stop_at:
             _visit(expr.operands, stop_at, seen)
@@ -163,7 +164,7 @@ def columns_in(roots: Iterable[Expr]) -> Iterator[Column]:
 
 
 def raw(column: Column) -> Expr:
-    """The column's own values, of any type. Only a dimension may use this."""
+    """The column's own values, of any type. They can only be grouped by, and not computed with."""
     return Expr("raw", details=(column,))
 
 
@@ -176,7 +177,7 @@ def present(column: Column) -> Expr:
 
 
 def lookup(column: Column, codes: Mapping[Any, float]) -> Expr:
-    """The code of the column's value; missing for any other value. Text that is no key goes by the number it spells."""
+    """Maps the column's value through `codes`, and gives null if it is absent. Text such as "1.0" also finds key 1."""
     return Expr("lookup", details=(column, tuple(codes), tuple(map(float, codes.values()))))
 
 
@@ -225,7 +226,7 @@ def vector(column: Column, keys: Sequence[Any]) -> Expr:
     return Expr("vector", details=(column, tuple(keys)))
 
 
-# Readers of lists. Lists that are read together hold text alike, or numbers alike.
+# Readers of list columns. Lists that are read together must all hold text, or all hold numbers.
 
 
 def indicators(column: Column, labels: Sequence[Any]) -> Expr:
@@ -258,27 +259,34 @@ def position(column: Column, wanted: Column) -> Expr:
 
 
 def beside(values: Column, keys: Column, wanted: Column) -> Expr:
-    """The element of `values` at that position among the `keys`, or 0 if there is none."""
+    """The element of `values` at the index where `keys` holds `wanted`, or 0 if it does not.
+
+    With values [0.7, 0.2], keys ["cat", "dog"] and wanted "dog", it is 0.2.
+    """
     return Expr("beside", details=(values, keys, wanted))
 
 
 def member(columns: Sequence[Column]) -> Expr:
-    """A label for a table, which then counts a row once for each distinct value in any of its lists."""
+    """A key that explodes each row into its *members*, the distinct values in any of its lists.
+
+    A row with the lists ["a", "b"] and ["b", "c"] is counted under "a", "b" and "c".
+    """
     return Expr("raw", details=(None, *columns))
 
 
 def holds(columns: Sequence[Column], place: int) -> Expr:
-    """In such a table: 1 if the list at that place holds the member."""
+    """In a table that is keyed by `member`: 1 if the list `columns[place]` holds the member."""
     return Expr("holds", details=(place, *columns))
 
 
 def in_all(columns: Sequence[Column], places: Sequence[int]) -> Expr:
-    """How many of a row's members are in each of the lists at those places."""
+    """The size of the intersection of a row's lists with these indices among `columns`."""
     return Expr("in_all", details=(tuple(places), *columns))
 
 
 # Operations.
 
+# The vector 0, 1, 2 ...
 CLASS_INDEX = Expr("class_index")
 
 
@@ -304,7 +312,7 @@ def element(elements: Expr, index: Operand) -> Expr:
 
 
 def square(value: Expr) -> Expr:
-    """One expression for x and abs(x) alike, so that their sums are shared."""
+    """The square. square(abs(x)) is the same expression as square(x), so that one sum serves both."""
     signed = value.operands[0] if value.op == "absolute" else value
     return signed if signed.is_condition else signed * signed
 
@@ -334,7 +342,7 @@ def log(value: Expr) -> Expr:
 
 
 def rough_log(value: Expr) -> Expr:
-    """For a grid of bins: an engine may take any cheaper function that is close to the logarithm and never falls."""
+    """A logarithm that only places bins, so an engine may use any close approximation that never decreases."""
     return _apply("rough_log", value)
 
 

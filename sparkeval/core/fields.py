@@ -22,7 +22,17 @@ _Declared = TypeVar("_Declared", bound="Declared")
 
 
 def setting(read: Reader, meaning: str, default: Any = MISSING, *, repeats: bool = False, **more: Any) -> Any:
-    """Declare a field. `repeats` marks one whose command-line flag can be given several times."""
+    """Declares a dataclass field, which Python, job files, the command line and the docs all read.
+
+    `read` checks and normalises a value, and `meaning` is the help text. `repeats` lets the flag be given several
+    times. `more` may hold:
+
+    - `holds`: the field names columns, which hold this kind of value.
+    - `per_model`: it may name a column for each model.
+    - `keyed_by`: it may be a dict of columns, and the flag's help calls the keys this.
+    - `defines`: it must be equal in a run and its reference.
+    - `may_differ`: it need not be equal in runs that merge.
+    """
     return field(default=default, metadata={"read": read, "meaning": meaning, "repeats": repeats, **more})
 
 

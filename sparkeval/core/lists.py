@@ -10,7 +10,7 @@ from sparkeval.core.schema import Field, Schema
 
 
 def as_list(bound: BoundTask, role: str, column: Column) -> Column:
-    """The column, or the lists that its text spells, as in a CSV file."""
+    """The column as lists, adding its check. Text such as "[a, b]", as in a CSV file, is parsed."""
     if column.kind != "text":
         bound.checks.append(not_missing(role, column))
         return column
@@ -20,13 +20,13 @@ def as_list(bound: BoundTask, role: str, column: Column) -> Column:
 
 
 def comparable(schema: Schema, columns: Sequence[Column]) -> list[Column]:
-    """Beside text, numbers are compared as they are written."""
+    """The columns in types that can be compared. If any holds text, the others are converted to text."""
     if not any(column.kind.startswith("text") for column in columns):
         return list(columns)
     return [column if column.kind.startswith("text") else schema.derived(column, "text") for column in columns]
 
 
 def find_lists(schema: Schema, role: str, name: str) -> Field:
-    """A column of nothing but nulls, as where no label has arrived, has no type. It is read as text."""
+    """Finds a column of lists. One that is all null has no type, as before any label arrives, and is read as text."""
     field = schema.find(role, name)
     return field._replace(column=schema.derived(field.column, "text")) if field.type_name in ("null", "void") else field

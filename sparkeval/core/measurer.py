@@ -1,4 +1,4 @@
-"""A state as metrics read it."""
+"""The Measurer, through which metrics read a state: as arrays with an entry for each group."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ COUNTS = ("rows", "rows_dropped", "rows_pending")
 
 
 class Places(NamedTuple):
-    """Where the values of a level's metrics belong, in the order of their groups."""
+    """The positions at which metrics are computed in one call: the group, class and decision of each value."""
 
-    # What `compute` gets.
+    # The argument of `Metric.compute`: the Measurer, or a helper such as a Decision.
     subject: Any
     group: Array
     class_index: Array | int = -1
@@ -45,7 +45,8 @@ class Measurer:
 
     # The table that holds each group's rows and squared weights.
     size_table: ClassVar[str] = "sums"
-    # Sums that follow from others, and so are not kept: in any run, and in runs with no weights.
+    # Sums that the scan skips, each with the function that derives it from others. The second set applies only to runs
+    # with no weights.
     derived: ClassVar[Derived] = {}
     derived_without_weights: ClassVar[Derived] = {}
 
@@ -67,6 +68,7 @@ class Measurer:
             raise MissingStateError from None
 
     def _kept_as(self, name: str) -> str:
+        """With no weights, the sum of w² x equals the sum of w x, so only the latter is kept."""
         return name if self.is_weighted else name.replace("*weight", ".sum")
 
     def total(self, table: str, name: str, where: Array | float = 1.0) -> Array:
@@ -100,7 +102,7 @@ class Measurer:
         return Rows(self.weight, self.weight_squared, self.weight_squared / self.weight, by_bucket)
 
     def split(self, weight: str, squares: str) -> tuple[Rows, Rows]:
-        """The rows that the named sums count, and the rest."""
+        """The two sides of a proportion: the rows that the sums `weight` and `squares` count, and all the others."""
         by_bucket = self.by_bucket("sums", weight) if self.is_clustered else None
         return Rows.split(self.all_rows, self.sum(weight), self.sum(squares), by_bucket)
 
@@ -111,7 +113,7 @@ class Measurer:
 
     @cached_property
     def is_dropped(self) -> Array:
-        """Which cells of the rows dropped are of invalid rows."""
+        """Which cells of the "dropped" table count invalid rows, and not weightless or pending ones."""
         return ~(self._is_left_out_as(WEIGHTLESS) | self._is_left_out_as(PENDING))
 
     def _is_left_out_as(self, wanted: str) -> Array:
@@ -136,7 +138,10 @@ class Measurer:
         yield Places(self, np.arange(len(self.rows)))
 
     def unseen(self, term: str) -> Numbers:
-        """What one more row of a kind that is known to be rare would add to a term's sum."""
+        """How much one more row of a rare kind, such as a rare label, would add to the term's sum.
+
+        A sample may have no such row, so intervals allow for one.
+        """
         return 0.0
 
     @property
@@ -145,12 +150,12 @@ class Measurer:
 
     @property
     def class_identities(self) -> Sequence[str]:
-        """What tells each class from the others, in this run and in any other."""
+        """The names by which classes are matched with those of a reference run."""
         return self.classes
 
     @property
     def facts(self) -> dict[str, str]:
-        """More for `result.info`."""
+        """The task's own entries for `result.info`."""
         return {}
 
     def table(self, name: str) -> Columns | None:
@@ -174,9 +179,9 @@ class Measurer:
         return []
 
     def class_cells(self, role: Literal["actual", "predicted"]) -> list[Cells]:
-        """Tables with a `class` key, of the labels or of the predictions. The latter include those of pending rows."""
+        """Tables with a `class` key, which count the labels or the predictions. Predictions include pending rows."""
         return []
 
     def shared_decisions(self) -> Iterator[Places]:
-        """The places of the level "decision", where all groups of a model have the same threshold."""
+        """The places of the level "decision", with the whole table's threshold applied to every slice and window."""
         return iter(())

@@ -18,36 +18,36 @@ if TYPE_CHECKING:
     from sparkeval.core.measurer import Measurer
 
 Direction = Literal["maximize", "minimize"]
-# A metric has a value for each group, for each class of each group, or at each threshold and operating point.
-# The other levels are those of the metrics in `core.monitoring`, which read more than the task's own Measurer.
+# Where a metric has values: in each group, for each class of each group, or at each decision in each group. The last
+# three levels are for the metrics of `core.monitoring`, which also need a reference run or fairness settings.
 Level = Literal["group", "class", "decision", "drift", "estimate", "fairness"]
 
 
 class Pairing(NamedTuple):
-    """What the rows that two models share say of the differences between them."""
+    """The variance of the difference between two models that scored the same rows, and the name of its test."""
 
     test: str
-    # If the rows are independent.
+    # Computed as if the rows were independent. The caller allows for clusters.
     variance: Array
     degrees: Numbers = np.inf
-    # More variance, for kinds of row that are so rare that the sample may have none.
+    # Extra variance, as if a rare kind of row that the sample may lack had been seen once.
     padding: Numbers = 0.0
-    # Where there are no clusters, and Student's test would not do.
+    # The test's own p-value, such as McNemar's, to use in place of Student's. It is ignored with clusters.
     p_value: Array | None = None
 
 
 class PairedTest(NamedTuple):
     """How to test a difference between two models that scored the same rows."""
 
-    # Gets what `compute` gets, the challengers' places, and the baseline's place for each.
+    # Called with `compute`'s argument, the challengers' places, and the baseline's place for each of those.
     pair: Callable[[Any, Array, Array], Pairing]
     # What to keep, given the challenger's inputs and the baseline's.
     needs: Callable[[Any, Any], Needs] = lambda challenger, baseline: {}
-    # If so, where either model's interval is that of a small sample, the difference's is made from theirs.
+    # Whether the test is unsound in small samples. There the interval is built from the two models' own.
     needs_large_sample: bool = False
 
     def scaled(self, slope: Callable[[Any, Array, Array], Numbers]) -> PairedTest:
-        """The test of a metric whose differences are this one's times `slope`, which gets what `pair` gets."""
+        """The test for a metric whose difference is this one's times `slope`, which has the arguments of `pair`."""
 
         def pair(subject: Any, place: Array, baseline: Array) -> Pairing:
             pairing, factor = self.pair(subject, place, baseline), slope(subject, place, baseline) ** 2
@@ -58,7 +58,11 @@ class PairedTest(NamedTuple):
 
 @dataclass(frozen=True)
 class Metric:
-    """`needs` gets one model's inputs as expressions. `compute` gets the task's Measurer, and serves every group."""
+    """One metric of a task.
+
+    `needs` gets one model's inputs as expressions, and names the sums that the scan must keep. `compute` gets the
+    task's Measurer, or the `subject` of its Places, and returns the values of all groups at once.
+    """
 
     name: str
     title: str
@@ -68,13 +72,13 @@ class Metric:
     needs: Callable[[Any], Needs] = lambda inputs: {}
     paired: PairedTest | None = None
     level: Level = "group"
-    # The best value, where it can be missed on either side.
+    # The best value, for a metric that can be too high or too low, as bias can.
     ideal: float | None = None
     is_count: bool = False
     is_compared: bool = True
     # Whether it is undefined in a group that has no valid labelled rows.
     needs_rows: bool = True
-    # Otherwise an infinite value is an overflow.
+    # If not, an infinite value is taken for an overflow, and reported as undefined.
     may_be_infinite: bool = False
     # Each row's loss, if the metric is the mean of one.
     row_loss: Callable[[Any], Expr] | None = None
@@ -155,7 +159,7 @@ def mean_metric(name: str, of_row: Callable[[Any], Expr], *, least: float = -np.
 
 
 def share_interval(name: str, state: Measurer, confidence: Confidence) -> Interval:
-    """For the mean of a term that is 0 or 1."""
+    """The interval of a proportion, for the mean of a term that is always 0 or 1."""
     return confidence.proportion(*state.split(f"{name}.sum", f"{name}*weight"))
 
 
@@ -167,7 +171,8 @@ def share_metric(name: str, of_row: Callable[[Any], Expr], *, term: str | None =
     )
 
     def pair(state: Measurer, group: Array, baseline: Array) -> Pairing:
-        # Bonett and Price's padding: one more row that each model alone counts.
+        # Bonett and Price's adjustment: add one row where only the challenger meets the condition, and one where only
+        # the baseline does.
         step = state.all_rows.next_weight[group] / state.weight[group]
         return Pairing("paired mean", smooth.paired_variance(state, group, baseline), padding=2 * step**2)
 

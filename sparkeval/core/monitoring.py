@@ -1,7 +1,7 @@
 """The names of the metrics that `analysis` adds to a task's own. A task lists those that its state can serve."""
 
 PENDING_ROWS = "rows_pending"
-# Of any scores or predictions. The other two need them to be numbers.
+# These work on predicted classes too. The other measures of drift need numbers.
 BINNED_DRIFT = ("score_psi", "score_js_distance")
 SCORE_DRIFT = (*BINNED_DRIFT, "score_ks", "score_wasserstein")
 LABEL_DRIFT = "label_psi"

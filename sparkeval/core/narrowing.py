@@ -1,6 +1,7 @@
-"""Finds what one metric needs of a plan, by working it out on no rows and watching what it reads.
+"""Cuts a plan down to what one metric needs, which is all that `Evaluator` computes.
 
-Metrics work on whole arrays, so they read the same tables and sums whatever the rows are.
+The metric is computed on an empty state that records which tables and sums are read. That is enough, because metrics
+work on whole arrays and never branch on the data.
 """
 
 from __future__ import annotations

@@ -40,19 +40,19 @@ class Check(NamedTuple):
 
 
 class Code(NamedTuple):
-    """A key that takes the whole numbers from 0 up to `size`."""
+    """A key whose value is a whole number from 0 to `size` - 1."""
 
     value: Expr
     size: int
-    # The score that alone decides the code, if the code never falls as the score rises.
+    # A score of which the code is a non-decreasing function, as the count of thresholds that it meets is.
     rises_with: Expr | None = None
 
 
 class Aggregation(NamedTuple):
-    """A table of cells, each of which counts its rows and reduces its `values`.
+    """One GROUP BY: a table of cells, each of which counts its rows and reduces its `values`.
 
-    A cell is keyed by its slice (`grouping`), by `labels` of any type, by `codes`, and by either a `bin` or
-    `exact` doubles.
+    A cell is keyed by its slice (`grouping`), by `labels` of any type, by `codes`, and by either a `bin` or `exact`
+    doubles. The grouping and the labels together are the table's *dimensions*.
     """
 
     name: str
@@ -67,13 +67,13 @@ class Aggregation(NamedTuple):
     moments: tuple[Expr, Expr] | None = None
     # Join each slice's bins down to about this many. The first code must be 0 for the positive class.
     compact_to: float = 0
-    # The table whose cells this one may share: cheaper than placing every row again.
+    # A table that this one may be computed with, to save finding each row's cell twice. See `engines.sharing`.
     shares_with: str | None = None
-    # The values whose ranges take the place of the bin once the scan is over.
+    # The values whose minimum and maximum identify a cell after the scan, when the bin's number is thrown away.
     ranges: tuple[str, ...] = ()
     # Whether it goes into the state, or only tells the task about the scan.
     is_kept: bool = True
-    # The advice for labels that pass the limits, where they are not classes.
+    # The error's advice if `labels` has too many distinct values. By default they are taken to be classes.
     if_too_many: str = ""
     task: int = 0
 
@@ -130,9 +130,9 @@ class Plan(NamedTuple):
 
     checks: tuple[Check, ...]
     tables: tuple[Aggregation, ...]
-    # Rows that fail a check are counted in each of these, by the check's number from 1 among its task's.
+    # Tables that count the rows which fail a check. Their key is the number, from 1, of the task's check that failed.
     dropped: tuple[Aggregation, ...]
-    # Whether the cells can number as many as the rows, so that the scan has to count them.
+    # Whether there may be a cell for each row, so that the scan must watch for MAX_EXACT_CELLS.
     unbounded: bool = False
     # Whether the table has too few rows to reach any limit.
     is_small: bool = False
@@ -156,7 +156,10 @@ class Plan(NamedTuple):
         }
 
     def parts(self) -> Iterator[tuple[Plan, list[int]]]:
-        """Plans of one task whose tables count the same things, each with its outputs' places among this one's."""
+        """Splits the plan by task, and by whether tables count rows or the members of lists.
+
+        Each part comes with the indices that its outputs have in `self.outputs()`.
+        """
         places: dict[tuple[int, tuple[Column, ...]], list[int]] = {}
         outputs, of_task = self.outputs(), self.by_task()
         for place, table in enumerate(outputs):
@@ -167,12 +170,12 @@ class Plan(NamedTuple):
 
     @property
     def members_of(self) -> tuple[Column, ...]:
-        """For one of those parts."""
+        """The list columns whose members the tables count. The plan must be one of `parts`."""
         return self.outputs()[0].members_of
 
     @property
     def vector_length(self) -> int:
-        """Of the longest vector. Every vector is checked."""
+        """The length of the longest vector. Looking at the checks is enough, as every vector has one."""
         return max((check.value.length for check in self.checks), default=0)
 
     def columns(self) -> list[Column]:
@@ -181,7 +184,7 @@ class Plan(NamedTuple):
         return list(dict.fromkeys(f.columns_in(roots)))
 
     def strictest_checks(self) -> list[Check]:
-        """For a plan of one task: a check for each value, which a row passes only if it passes all of that value's."""
+        """The checks of a one-task plan, merged into one for each value by intersecting their ranges."""
         merged: dict[Expr, Check] = {}
         for check in self.checks:
             other = merged.get(check.value, check)

@@ -26,9 +26,10 @@ from sparkeval.settings import Settings
 
 @dataclass(frozen=True)
 class Planner:
-    """One task of a read. `settings` are that task's alone, and `number` tells it from the read's other tasks.
+    """Plans one task's share of a read. `settings` are that task's alone.
 
-    Its pending rows pass other checks than its labelled ones, so to the engines they are a task too, `number` + 1.
+    `number` marks the task's checks and tables in a plan that has several tasks. Pending rows have checks of their own,
+    so the engines see them as another task, `number` + 1.
     """
 
     settings: Settings
@@ -49,7 +50,7 @@ class Planner:
 
     @cached_property
     def _checks(self) -> tuple[Check, ...]:
-        """In order, as a row is counted under the first that it fails."""
+        """The task's checks. Their order matters, as a row is counted under the first that it fails."""
         bound, checks = self.bound, [*self.bound.checks, *self.slicing.checks]
         if self.settings.has_pending:
             of_label = [check for check in checks if check.outcome != "excluded" and bound.needs_label(check)]
@@ -60,7 +61,7 @@ class Planner:
 
     @property
     def _pending_checks(self) -> tuple[Check, ...]:
-        """Those of the tables of pending rows. The task's own checks have counted the rows that fail them."""
+        """The checks that select the pending rows. They count no failures, as `_checks` has counted those."""
         if all(table.task == self.number for _, table in self._wanted_tables):
             return ()
         before = takewhile(lambda check: check.outcome != "pending", self._checks)
@@ -93,6 +94,7 @@ class Planner:
 
     @cached_property
     def _wanted_tables(self) -> list[tuple[GroupingSet, Aggregation]]:
+        """Every table that the state needs, for each grouping set. `plan` scans only the finest of them."""
         tables = {whole: self.bound.aggregations(self.binning, whole_table=whole) for whole in (True, False)}
         if self.settings.sole_metric and self.may_narrow:
             whole_plan = replace(self, may_narrow=False)
@@ -112,7 +114,7 @@ class Planner:
         return self._without_count_of("excluded", [part for part in scanned if part.table.task - self.number in (0, 1)])
 
     def _without_count_of(self, outcome: str, scanned: Sequence[Scanned]) -> list[Scanned]:
-        """With no count of the rows that failed a check of that outcome."""
+        """The cells, without the counts of rows that failed a check with that outcome."""
         is_counted = np.array([False, *(check.outcome != outcome for check in self._checks)])
         return [
             part._replace(cells=part.cells.take(is_counted[part.cells["key"]]))
@@ -126,6 +128,7 @@ class Planner:
         return found and (replace(self, bound=found[0]), found[1])
 
     def state(self, scanned: Sequence[Scanned]) -> State:
+        """Turns the scanned cells into the task's state. Raises if there are invalid rows that may not be dropped."""
         of_task = self._without_count_of("pending", [part for part in scanned if part.table.name != "search"])
         classes, models = self.bound.classes(of_task), self.bound.task.models
         self._refuse_invalid_rows(scanned)
@@ -140,7 +143,7 @@ class Planner:
             cells, values = _rolled_up(source, table.grouping)
             keys = table.unfold(cells["key"])
             if table.ranges:
-                # A cell's range of scores says all that these do.
+                # These keys follow from the cell's range of scores.
                 keys = {name: key for name, key in keys.items() if name not in ("bin", "edges_met")}
             for index, (name, label) in enumerate(table.labels.items(), len(table.grouping)):
                 if label.op == "raw" or table.name == "search":
@@ -198,6 +201,7 @@ class Planner:
 
 
 def _can_roll_up_to(source: Aggregation, target: Aggregation) -> bool:
+    """Whether summing the source over some dimensions gives the target, as (country, device) gives (country)."""
     if not set(target.grouping) <= set(source.grouping):
         return False
     if source.compact_to and len(source.grouping) > len(target.grouping):
@@ -218,6 +222,7 @@ def _rolled_up(source: Scanned, grouping: Grouping) -> tuple[Cells, list[Sequenc
 def _part(
     grouping_set: GroupingSet, table: Aggregation, cells: Cells, values: Sequence[Sequence[Any]], keys: dict[str, Array]
 ) -> Part:
+    """The cells with one `group` key in place of their slice's dimensions. Cells that are in no group are left out."""
     ids = [cells[f"dimension_{index}"] for index in range(len(table.grouping))]
     group = np.zeros(len(cells), np.intp)
     combinations: list[Any] = [()]

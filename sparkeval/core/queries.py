@@ -27,10 +27,10 @@ def _of_place(name: str) -> Expr:
     return Expr("of_place", details=name)
 
 
-# What a gain is made from.
+# An item's relevance, for use in the `gain` of an `order`.
 RELEVANCE = _of_place("relevance")
-# What the terms of a `ranked_sum` are made from. A place counts from 1, and a hit is an item of relevance above 0.
-# Items of equal score make a tie, in which they come in any order with equal chance.
+# Facts about one position in a ranking, for use in the term of a `ranked_sum`. RANK counts from 1. A *hit* is an item
+# with a relevance above 0. A *tie* is the items that share a score, whose every order is equally likely.
 RANK = _of_place("rank")
 ITEMS_ABOVE_TIE, HITS_ABOVE_TIE = _of_place("items_above"), _of_place("hits_above")
 ITEMS_IN_TIE, HITS_IN_TIE, GAIN_IN_TIE = _of_place("tied_items"), _of_place("tied_hits"), _of_place("tied_gain")
@@ -40,7 +40,7 @@ IS_RETRIEVED = _of_place("is_retrieved")
 
 
 def order(relevance: Expr, gain: Expr, by: Expr | None = None) -> Expr:
-    """A query's items from the highest score `by` down, or else in the best order that there is.
+    """A query's items sorted by the score `by`, highest first. With no score, the ideal order.
 
     Where a row is a whole query, `relevance` and `by` are raw columns: the judged ids and the ranked ids.
     """
@@ -48,11 +48,11 @@ def order(relevance: Expr, gain: Expr, by: Expr | None = None) -> Expr:
 
 
 def ranked_sum(term: Expr, items: Expr) -> Expr:
-    """The sum of the term over the places of an `order` whose tie holds a hit."""
+    """The sum of the term over the positions of an `order`. Positions whose tie has no hit are skipped."""
     return Expr("ranked_sum", (term, items))
 
 
-# For a row of each item.
+# For input with a row for each item.
 
 
 def query_sum(value: Expr) -> Expr:
@@ -65,7 +65,7 @@ def in_any_item(condition: Expr) -> Expr:
 
 
 def beside_invalid(key: Sequence[Column]) -> Expr:
-    """1 if a row with the same key, and so of the same query, is invalid. A plan names its key by checking this."""
+    """1 if another row of the same query is invalid. `key` identifies the query, and `key_of` reads it from here."""
     return Expr("beside_invalid", tuple(map(f.raw, key)))
 
 
@@ -74,7 +74,7 @@ def varies(column: Column) -> Expr:
     return Expr("varies", (f.raw(column),))
 
 
-# For a row of each query.
+# For input with a row for each query.
 
 
 def repeats(column: Column, items: Expr) -> Expr:

@@ -62,7 +62,7 @@ class Search:
         return cls(columns, frozenset(cut))
 
     def after(self, error: DataError) -> Search | None:
-        """The search to try next, if the scan failed on numbers whose first rows showed only a few values."""
+        """A search to retry with, if the scan failed because a numeric column had too many values. It is now cut."""
         named = {column for column in self.columns if _is_number(column) and repr(column.name) in str(error)}
         return replace(self, cut=self.cut | named) if _ADVICE in str(error) and named - self.cut else None
 
@@ -70,7 +70,7 @@ class Search:
         return f.rank(GRID, f.number(column)) if column in self.cut else f.raw(column)
 
     def aggregations(self, bound: BoundTask) -> list[Aggregation]:
-        """A lone column has a table of its own. Otherwise a column's sums follow from those of any of its pairs."""
+        """A table for each pair of columns, from which each column's own sums follow, or one for a lone column."""
         if not self.columns or (loss := bound.task.loss) is None:
             return []
         dimensions, tables = [*map(self._dimension, self.columns)], []
@@ -88,7 +88,7 @@ class Search:
         """What each value that the scan found for one of the tables' labels stands for."""
         (column,) = set(f.columns_in([dimension]))
         if column in self.cut:
-            # A null, NaN or infinity is below the first edge, or past the last that the rank is padded with.
+            # A null, NaN or infinity gets a rank outside 1 to len(GRID), and is shown as null.
             edges = [GRID[rank - 1] if rank and rank <= len(GRID) else None for rank in found]
             return [SearchValue(column.name, edge, edge is not None) for edge in edges]
         if _is_number(column):

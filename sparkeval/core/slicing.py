@@ -18,11 +18,11 @@ _SLICE_KINDS = (*LABELS, "date", "timestamp", "local_time")
 
 
 class GroupingSet(NamedTuple):
-    """One way to group the rows."""
+    """One way to group the rows, as in SQL's GROUPING SETS: by country, say, or by country and day."""
 
     grouping: Grouping
     is_whole_table: bool
-    # The group of rows with these values of the grouping's dimensions, if they belong to one.
+    # From a model and the values of the grouping's dimensions to their Group, or to None if they have no window.
     name: Callable[[str | None, tuple[Any, ...]], Group | None]
 
 
@@ -56,7 +56,7 @@ class Slicing:
         grouping = tuple(dict.fromkeys([*self._model, *([windows.key] if windows else []), *columns]))
         key, places = joined(names), [grouping.index(column) for column in columns]
 
-        # Each of a slice's tables asks for its name.
+        # Cached, as it is called again for each table.
         @cache
         def name(model: str | None, values: tuple[Any, ...]) -> Group | None:
             span: tuple[int | None, int | None] = None, None

@@ -1,7 +1,12 @@
-"""A smooth function of weighted means: the sums that it needs, and its spread by the delta method.
+"""Metrics that are a differentiable function of weighted means, so that the delta method gives their variance.
 
-For terms x and y and the weight w, the state holds `x.sum`, the sum of w x. For the spread it holds the sums of w²
-times each product: `x*weight`, `x.squares` and `x*y`. `x.max` and `x.min` are the extremes of w x.
+A *term* is a value of each row. For terms x and y and the weight w, the state holds these, by name:
+
+    x.sum       the sum of w x, for the value
+    x*weight    the sum of w² x, for the variance
+    x.squares   the sum of w² x²
+    x*y         the sum of w² x y
+    x.max       the largest w x, for skewed intervals; x.min is the smallest
 """
 
 from __future__ import annotations
@@ -61,7 +66,7 @@ def _product(first: Expr, second: Expr) -> Weighted:
 
 
 class Smooth(NamedTuple):
-    """`formula` gets the weighted mean of each term."""
+    """A metric as a `formula` of the weighted means of `terms`. WAPE is `Smooth([abs_error, abs_label], ratio)`."""
 
     terms: Sequence[Term]
     formula: Formula
@@ -95,17 +100,17 @@ class Smooth(NamedTuple):
         return clustered(spread, jackknife_shifts(self._of_sums, sums), state.bucket_weight)
 
     def skewed(self, state: Measurer, value: Array, confidence: Confidence, least: Numbers = 0.0) -> Interval:
-        """The interval of a function that rises with its first term, whose tails it allows for."""
+        """An interval that allows for the long tails of the first term. The formula must increase with that term."""
         term, sums = self.terms[0], self._sums(state)
         slope = gradient(self._of_sums, sums)[1]
-        # The extreme row's weight is not kept. Most often it is one of the heaviest.
+        # The extreme row's weight is not kept, so the largest weight stands in for it.
         usual = sums[1] / state.weight * state.sum("max_weight")
         moved = {end: slope * (state.sum(f"{term.name}.{end}") - usual) for end in term.tails}
         rise, fall = moved.get("max", 0.0), -moved.get("min", 0.0)
         return confidence.skewed(value, self.spread(state), rise, fall, least, slope * state.unseen(term.name))
 
     def paired_needs(self, challenger: Any, baseline: Any) -> Needs:
-        """Sums of the models' differences, which keep their digits however close the models are."""
+        """Sums of each row's difference between the models. Subtracting two totals would lose precision."""
         gaps = {term: term.of_row(challenger) - term.of_row(baseline) for term in self.terms if not term.is_shared}
         needs = {
             _product_name(first, second): _product(gaps[first], gaps[second])
@@ -116,11 +121,16 @@ class Smooth(NamedTuple):
         return needs
 
     def paired_variance(self, state: Measurer, group: Array, baseline: Array) -> Array:
-        """The difference is a function of the baseline's sums, and of the sums of the challenger's gaps from them."""
+        """The variance of challenger minus baseline, by the delta method.
+
+        The difference is written as a function of the baseline's sums and of the sums of the *gaps*, where a gap is a
+        row's term for the challenger minus that for the baseline.
+        """
         terms, slopes = [_WEIGHT, *self.terms], gradient(self._of_sums, self._sums(state))
         gaps = [place for place, term in enumerate(terms) if not term.is_shared]
         every = [*terms, *(terms[place] for place in gaps)]
 
+        # Indices below len(terms) are the baseline's terms, and the rest are gaps.
         def product(i: int, j: int) -> Array:
             name = _product_name(every[i], every[j])
             if j < len(terms):

@@ -70,7 +70,7 @@ def value_text(value: Any) -> str | None:
 
 
 def joined(parts: Sequence[str | None]) -> str | None:
-    """A slice's key or value: itself, or a JSON array for a cross."""
+    """A slice's key or value as one text: "DE" for one column, and '["DE", "phone"]' for a cross."""
     if len(parts) > 1:
         return json.dumps(list(parts), ensure_ascii=False)
     return parts[0] if parts else None
@@ -105,7 +105,8 @@ class State:
     classes: Classes = NO_CLASSES
     # The `reason` key of the dropped table indexes these.
     reasons: tuple[str, ...] = ()
-    # Numbers, text or dates. The number 7 and the text "7" hash to different buckets.
+    # The type of the cluster column: "numbers", "text" or "dates". Merged runs must agree in it, as the number 7 and
+    # the text "7" hash to different buckets.
     cluster_ids: str | None = None
     # The `first` and `second` keys of the search table index these.
     search_values: tuple[SearchValue, ...] = ()
@@ -203,10 +204,13 @@ def merge_states(states: Sequence[State], models: Sequence[str | None], baseline
 
 
 def join_matching_ranges(cells: Cells) -> Cells:
-    """Join cells whose ranges hold the same roundest double.
+    """Joins the cells whose ranges of scores match, so that a year's merged state is little larger than a day's.
 
-    Ranges that share a point cannot chain into a wide one, and the union has the same roundest double. So the
-    result does not depend on the order of merging, and a year's state is little larger than a day's.
+    Two ranges match if their ends have the same common prefix of bits, which means that the same aligned power-of-two
+    interval is the smallest to hold each. In integers, [9, 14] and [11, 12] match, as both need [8, 16).
+
+    Their union needs that interval too. So the order of merging does not matter, and ranges cannot keep growing, as
+    they would if all that overlap were joined.
     """
     if not cells.type.ranges:
         return cells

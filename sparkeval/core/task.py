@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from sparkeval.report.view import View
 
 TASKS: dict[str, type[Task]] = {}
-# An id is kept as it is written. A list is an array of ids or labels, or a map from them to numbers.
+# What a column holds, which tells the readers of text files how to parse it. An "id" is kept as it is written. A "list"
+# is an array of ids or labels, or a map from them to numbers.
 Holds = Literal["number", "label", "id", "list"]
 LABEL = "the column of true values"
 PREDICTION = "the column of predictions; several compare models, the first as the baseline"
@@ -81,7 +82,7 @@ class Task(Declared):
         return {"type": self.kind} | super().to_mapping()
 
     def column_fields(self, **declared: object) -> dict[str, Columns]:
-        """The fields that name columns and are set, or those among them that are declared so."""
+        """The fields that name columns and are set. Keywords filter them by declaration, as `per_model=True` does."""
         names = (
             entry.name
             for entry in fields(self)
@@ -90,11 +91,12 @@ class Task(Declared):
         return {name: given for name in names if (given := getattr(self, name)) is not None}
 
     def inputs(self, holds: Holds) -> list[str]:
+        """The SQL of every column that holds that kind of value."""
         return [sql for given in self.column_fields(holds=holds).values() for sql in by_model(given).values()]
 
     def expressions(self) -> list[str]:
         """The SQL that it reads besides its numbers and labels."""
-        # Before the schema is known, a column's text is taken for a name if it could be one.
+        # With no schema yet, text is quoted as a column's name unless it looks like SQL.
         stored = [
             {role: sql if re.search(r"[(`.]", sql) else f"`{sql}`" for role, sql in self.columns_of(model).items()}
             for model in self.models
@@ -143,7 +145,7 @@ class Task(Declared):
         raise NotImplementedError
 
     def declared(self, name: str, metric: UserMetric) -> Metric:
-        """One of the user's metrics."""
+        """Makes a Metric of one of the user's own."""
         return metric.declare(name)
 
     def check(self) -> None:
@@ -156,7 +158,7 @@ class Task(Declared):
 
     @property
     def decisions(self) -> list[tuple[float | None, str | None]]:
-        """The threshold and the operating point of each place that metrics of the level "decision" have."""
+        """Each decision as (threshold, operating point). (None, None) is the prediction column."""
         return []
 
     @property
@@ -181,12 +183,12 @@ class Task(Declared):
         return {"task": self.kind, "label": str(self.label).casefold(), **defining}
 
     def measured_like(self, other: Any) -> Task:
-        """This task of a reference run, with the other's choices that are made after the read."""
+        """This task with the other's post-read options, such as operating points, so that a reference matches a run."""
         return self
 
     @property
     def estimated_at(self) -> float | None:
-        """The threshold of the estimates for pending rows, unless they use a prediction."""
+        """The threshold at which metrics are estimated for pending rows, or None if the prediction column is used."""
         return None
 
     @property
@@ -196,7 +198,7 @@ class Task(Declared):
 
     @classmethod
     def upgraded(cls, saved: Mapping[str, Any]) -> Mapping[str, Any]:
-        """A saved run's fields, with whatever keeps their meaning where a default has changed since."""
+        """A saved run's fields, with the old default filled in wherever a default has changed since."""
         return saved
 
     def meaning(self, state: State) -> dict[str, Any]:
@@ -206,7 +208,7 @@ class Task(Declared):
         return given | {"metrics": users}
 
     def aligned(self, states: Sequence[State]) -> Sequence[State]:
-        """The states, with class keys that mean the same in each."""
+        """The states of runs to merge, renumbered so that a class has the same index in each."""
         return states
 
     def charts(self) -> Mapping[str, Drawing]:

@@ -47,7 +47,7 @@ class Windows:
             )
         if column.kind == "date" and window.every == "hour":
             raise SettingsError(f"window is every 'hour', but {column.name!r} holds dates. Use 'day' or longer.")
-        # A day's leeway, as the first and last midnight of a zone are outside those years in UTC.
+        # A day's margin, as the first or last local midnight of those years may be outside them in UTC.
         outside = f"{named('window', column)} is not in the years 1 to 9999"
         self.checks.append(Check(self._seconds(column), _FIRST_SECOND - 86400, _LAST_SECOND + 86400, outside))
         self.key = self._key(column)
@@ -75,7 +75,7 @@ class Windows:
         return start, end
 
     def _midnights(self, day: int) -> tuple[int, int]:
-        # The first and last years are worked out 400 years further in, where the calendar is the same.
+        # Dates near the years 1 and 9999 would overflow, so they are shifted by 400 years, which repeat the calendar.
         shift = _DAYS_IN_400_YEARS * ((day < _FIRST_SECOND // 86400 + 400) - (day > _LAST_SECOND // 86400 - 400))
         start = datetime(1970, 1, 1, tzinfo=self._zone) + timedelta(days=day + shift)
         end = start + timedelta(days={"day": 1, "week": 7, "month": 31}[self._window.every])

@@ -1,1 +1,1 @@
-"""Statistics of cells, in plain numpy."""
+"""Statistics of cells, in plain numpy. Each function serves many places at once, as `sparkeval.core` defines them."""

@@ -13,7 +13,7 @@ NEEDS_BOTH = "there are no positive rows, or no negative ones"
 NO_POSITIVES = "there are no positive rows"
 # Below this, a gap between two bounds is rounding.
 _ROUNDING = 1e-13
-# A class with fewer effective rows cannot show its own spread.
+# With fewer effective rows in a class, its sample variance is too unreliable.
 _FEW_ROWS = 30
 
 
@@ -33,7 +33,8 @@ class Ranked(NamedTuple):
 
     value: Array
     error_bound: Array
-    # At each step, how far a unit of positive weight there moves the value, and a unit of negative weight.
+    # The influence function at each of the sweep's steps: how far one more unit of weight there would move the value.
+    # There is one array for positive weight, and one for negative.
     influence: tuple[Array, ...] = ()
     # How much too high the value is on average.
     bias: Numbers = 0.0
@@ -53,7 +54,7 @@ def _sum_over_positives(sweep: Sweep, cells: Array, values: Array) -> Array:
 def roc_auc(sweep: Sweep) -> Ranked:
     runs, positive, negative, *_ = sweep.steps
     positives, negatives = sweep.totals.tp, sweep.totals.fp
-    # Each row's placement: the share of the other class that it is rightly ranked against.
+    # DeLong's placement values: the share of the other class that a row is ranked correctly against.
     beaten = 1 - (runs.running(negative) - negative / 2) / runs.broadcast(negatives)
     beaten_by = (runs.running(positive) - positive / 2) / runs.broadcast(positives)
     value = np.where(negatives > 0, ratio(runs.total(positive * beaten), positives), np.nan)
@@ -80,7 +81,7 @@ def roc_auc_interval(value: Array, spread: Spread, sizes: Sizes, confidence: Con
     is_small = (rows < _FEW_ROWS) | (rows * misranked < np.minimum(1 / misranked, 50))
 
     def size_at(auc: Array) -> Array:
-        """The size of a proportion with the variance that Newcombe gives that AUC."""
+        """The sample size at which a proportion would have the variance that Newcombe's formula gives this AUC."""
         pairs = 1 + np.maximum((positive + negative) / 2 - 1, 0) * ((1 - auc) / (2 - auc) + auc / (1 + auc))
         return np.asarray(positive * negative / pairs)
 
@@ -108,7 +109,8 @@ def average_precision(sweep: Sweep) -> Ranked:
     positives = sweep.totals.tp
     tp, fp = runs.running(positive), runs.running(negative)
     if len(sweep.wide):
-        # A tie is flagged whole. In a gap the average positive has itself and half of the others at or above it.
+        # A threshold flags all of a tie. Within a gap, the average positive has itself and half of the gap's other rows
+        # at or above it.
         cells = np.flatnonzero(sweep.is_positive)
         row_weight = positives / _sum_over_positives(sweep, cells, sweep.cells["rows"][cells] / sweep.weight[cells])
         tp += is_gap * (runs.broadcast(np.nan_to_num(row_weight)) - positive) / 2
@@ -123,7 +125,8 @@ def average_precision(sweep: Sweep) -> Ranked:
 
     leverage = positive / flagged
     of_positive = precision - runs.broadcast(value) + at_or_below(leverage * (1 - precision))
-    # One negative can be much of what the top ranks flag, so its influence is what leaving it out would change.
+    # At the top ranks one negative is a large part of what is flagged, and a derivative would understate its effect. So
+    # its influence is the change from leaving it out.
     negative_weight = runs.broadcast(np.nan_to_num(runs.total(sweep.steps.squares[1]) / sweep.totals.fp))
     without_one = positive * precision / np.maximum(tp + np.maximum(fp - negative_weight, 0), 1e-300)
     of_negative = -at_or_below(without_one)
@@ -140,6 +143,7 @@ def average_precision(sweep: Sweep) -> Ranked:
 
 
 def _precision_limits(sweep: Sweep) -> tuple[Array, Array]:
+    """The lowest and the highest average precision that any order of rows within the cells could give."""
     cells = np.flatnonzero(sweep.is_positive)
     top, bottom = sweep.top[cells], sweep.bottom[cells]
 

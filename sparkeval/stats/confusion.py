@@ -35,7 +35,7 @@ _LABELS = ("tp fn", "fp tn")
 _NO_NEGATIVES = "there are no negative rows"
 _NONE_FLAGGED = "no row is predicted positive"
 _NO_POSITIVES_AT_ALL = "no row is positive or predicted positive"
-# The cells above and below the line, and the reason why those below can be empty.
+# For each proportion: the cells of its numerator, those of its denominator, and why the denominator can be 0.
 PROPORTIONS = {
     "accuracy": ("tp tn", _ALL, ""),
     "precision": ("tp", "tp fp", _NONE_FLAGGED),
@@ -52,7 +52,11 @@ PROPORTIONS = {
 
 
 class Agreement(NamedTuple):
-    """For any number of classes. Each of the last three is the chance that two independent draws differ."""
+    """The parts of MCC and kappa, for any number of classes.
+
+    Each field but `gain` is the chance that two independent draws differ: a label and a prediction, two labels, or two
+    predictions.
+    """
 
     # How much more often the labels and the predictions agree than independent ones would.
     gain: Array
@@ -116,14 +120,14 @@ def _formula(name: str) -> Formula:
 
 
 def _standard_error(name: str, counts: Counts, squares: Counts) -> Array:
-    """A row is in one cell alone, so the delta method has no products of two."""
+    """By the delta method. It has no covariance terms, as each row is in exactly one cell of the matrix."""
     error: Array = np.sqrt(np.sum(np.square(gradient(_formula(name), counts)) * squares, axis=0))
     return error
 
 
 @dataclass(frozen=True)
 class Confusion:
-    """The matrices of many places. What only intervals need is fetched when they do."""
+    """The confusion matrices of many places. The `get_` fields are lazy, as only intervals and tests need them."""
 
     counts: Counts
     # Each cell's sum of squared weights.
@@ -143,7 +147,7 @@ class Confusion:
 
     @cached_property
     def _next_weights(self) -> Counts:
-        """What one more row in each cell would weigh. A cell with few rows goes by those of its label."""
+        """The likely weight of one more row in each cell: the larger of the cell's typical weight and its label's."""
 
         def usual(cells: str) -> Array:
             return ratio(self.squares.of(cells), self.counts.of(cells))
@@ -181,7 +185,10 @@ class Confusion:
         )
 
     def _padded_interval(self, name: str, confidence: Confidence) -> Interval:
-        """The delta method, with one more row in the cell where it moves that end the most."""
+        """The delta method's interval, with each end computed after adding one row to the cell that moves it most.
+
+        Without that row, a matrix with an empty cell would get too narrow an interval.
+        """
         counts, squares = np.array(self.counts), np.array(self.squares)
         spread = Spread(_standard_error(name, self.counts, self.squares), effective_rows(counts.sum(0), squares.sum(0)))
         if (buckets := self.by_bucket) is not None:
@@ -197,9 +204,10 @@ class Confusion:
         return Interval(low, high, spread)
 
     def paired_variances(self, name: str, place: Array, baseline: Array) -> tuple[Array, Array]:
-        """Of the difference between two models: from the rows, and from one more in each cell where they disagree.
+        """The variance of the difference between two models, and the padding to add to it.
 
-        The second keeps a few disagreements from looking sure, as in Bonett and Price's interval.
+        The padding is that of one more row in each cell where they disagree, as in Bonett and Price's interval. It
+        keeps a handful of disagreements from looking significant.
         """
         assert self.get_disagreements
         slopes, variance, padding = Counts(*gradient(_formula(name), self.counts)), np.zeros(len(place)), 0.0
@@ -232,6 +240,6 @@ class Confusion:
 
 
 def beats_chance(right: Rows, wrong: Rows, chance: Array) -> Estimate:
-    """The binomial test of accuracy, at the size that gives accuracy's true variance."""
+    """The one-sided binomial test that accuracy is above `chance`, allowing for weights and clusters."""
     accuracy, spread = right.weight / (right.weight + wrong.weight), spread_of_proportion(right, wrong)
     return Estimate(binomial_tail(accuracy, chance, binomial_size(accuracy, spread)), "there are too few clusters")

@@ -16,7 +16,7 @@ _METRIC_OF_COLUMN = {
 
 
 def points_allowed(is_whole_table: Array) -> Array:
-    """For each series, so that the table stays near half a million rows."""
+    """How many points each series' curve may have, so that the table stays near half a million rows."""
     whole = int(is_whole_table.sum())
     allowed: Array = np.where(
         is_whole_table,

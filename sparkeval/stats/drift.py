@@ -63,7 +63,7 @@ class Binned(NamedTuple):
 
 
 def _divergence(term: Callable[[Array, Array], Array], p: Bounded, q: Bounded) -> Bounded:
-    """For a term that is 0 where the shares are equal, and grows as they part."""
+    """Each bin's term with its bounds. The term must be 0 where the shares are equal, and grow as they differ."""
     apart = term(p.least, q.most), term(p.most, q.least)
     may_be_equal = (p.least <= q.most) & (q.least <= p.most)
     return Bounded(np.where(may_be_equal, 0, np.minimum(*apart)), term(p.likely, q.likely), np.maximum(*apart))
@@ -92,17 +92,20 @@ def in_deciles(current: Cells, reference: Cells, twin: Array, references: int) -
 
 
 def _bin_shares(cells: Cells, edges: Sequence[Bounded], count: int) -> Bounded:
-    """With a row for each bin and a column for each group. Edges that are equal leave an empty bin between them."""
+    """Each bin's share of the weight, with a row for each bin and a column for each group.
+
+    Two equal edges make an empty bin.
+    """
     group, weight, total = cells["group"], cells["weight"], _sums(cells, "weight", count)
     above = np.zeros((3, len(edges) + 2, count))
     above[:, 0] = total
     for place, edge in enumerate(edges, 1):
-        # The least is above the highest that the edge can be.
+        # Reversed, as the least weight above an edge is found at the highest that the edge can be.
         for kind, at in enumerate(edge[::-1]):
             shares = share_above(cells, np.nextafter(at, np.inf)[group])[kind]
             above[kind, place] = np.bincount(group, weight * shares, count)
     shares = np.clip((above[:, :-1] - above[::-1, 1:]) / total, 0, 1)
-    # What is left of an empty bin is rounding.
+    # Subtraction leaves a rounding error in an empty bin.
     return Bounded(*np.where(shares < 1e-13, 0, shares))
 
 
@@ -120,7 +123,7 @@ def by_class(current: Cells, reference: Cells, twin: Array, current_rows: Array,
 
 
 def _for_each_pair(reference: Cells, twin: Array, most_cells: float) -> Iterator[tuple[slice, Cells]]:
-    """Runs of pairs, each with a copy of its reference's cells. Those must be sorted by group."""
+    """Chunks of pairs, with a copy of each pair's reference cells. `reference` must be sorted by group."""
     first, last = (np.searchsorted(reference["group"], twin, side) for side in ("left", "right"))
     sizes = last - first
     cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // most_cells)) + 1
@@ -135,7 +138,7 @@ def distances(current: Cells, reference: Cells, twin: Array) -> tuple[Bounded, B
     found = np.full((6, len(twin)), NAN)
     for pairs, theirs in _for_each_pair(reference, twin, _CELLS_AT_ONCE):
         ours = current.take(slice(*np.searchsorted(current["group"], [pairs.start, pairs.stop])))
-        # A sweep sets two labels' scores side by side, and here the labels are the two runs.
+        # A sweep compares the scores of positives and negatives. Here the two runs take those roles.
         both = concatenate(
             [
                 cells.keyed(series=cells["group"], is_negative=np.full(len(cells), side))
@@ -150,7 +153,7 @@ def distances(current: Cells, reference: Cells, twin: Array) -> tuple[Bounded, B
 def _distances(sweep: Sweep) -> tuple[Array, list[Array]]:
     runs, surely, maybe, steps = sweep.runs, sweep.surely, sweep.maybe, sweep.steps
     ours, theirs = runs.broadcast(sweep.totals.tp), runs.broadcast(sweep.totals.fp)
-    # The gap between the two runs' shares that are at or above any score from one point down to the next.
+    # Bounds on the difference between the two runs' survival functions, from each point down to the next.
     lowest, highest = surely.tp / ours - maybe.fp / theirs, maybe.tp / ours - surely.fp / theirs
     least, most = np.maximum(np.maximum(lowest, -highest), 0), np.maximum(highest, -lowest)
 

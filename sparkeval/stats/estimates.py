@@ -28,18 +28,18 @@ class MissingStateError(NoIntervalError):
 
 
 class Spread(NamedTuple):
-    """How an estimate varies from sample to sample."""
+    """How an estimate varies from sample to sample. `error` is its standard error."""
 
     error: Array
     # The effective number of rows.
     size: Array
     # Student's degrees of freedom, which say how well the error itself is known.
     degrees: Numbers = np.inf
-    # The rest is for clusters. This is the variance over what it would be if the rows were independent.
+    # The variance with clusters, divided by the variance if the rows were independent.
     design_effect: Numbers = 1.0
     # For each place and bucket of clusters: how far the estimate moves if that bucket is left out.
     shifts: Array | None = None
-    # The buckets that hold rows which the estimate rests on.
+    # How many buckets hold rows that the estimate depends on.
     buckets: Numbers = NAN
 
     def scaled(self, slope: Numbers) -> Spread:
@@ -57,7 +57,7 @@ class Interval(NamedTuple):
     notes: Mapping[str, Array] = {}
 
     def transformed(self, rising: Callable[[Any], Array], slope: Numbers) -> Interval:
-        """The interval of a rising function of the estimate, given that function's slope at the value."""
+        """The interval of an increasing function of the estimate, given that function's slope at the value."""
         return self._replace(low=rising(self.low), high=rising(self.high), spread=self.spread.scaled(slope))
 
     def mirrored(self) -> Interval:
@@ -65,7 +65,7 @@ class Interval(NamedTuple):
         return self._replace(low=-self.high, high=-self.low, spread=self.spread.scaled(-1.0))
 
     def widened(self, is_small: Array, low: Array, high: Array) -> Interval:
-        """Where the sample is small, an interval that also holds these ends."""
+        """The interval, stretched to include `low` and `high` at the places where the sample is small."""
         low, high = (
             np.where(is_small, np.fmin(low, self.low), self.low),
             np.where(is_small, np.fmax(high, self.high), self.high),
@@ -75,11 +75,12 @@ class Interval(NamedTuple):
         return found.replaced_where(np.isnan(self.spread.design_effect), self)
 
     def replaced_where(self, where: Array | np.bool_, other: Interval) -> Interval:
-        """Another interval's ends at some places."""
+        """The interval with the other's ends at those places."""
         low, high = np.where(where, other.low, self.low), np.where(where, other.high, self.high)
         return self._replace(low=low, high=high, notes={note: at & ~where for note, at in self.notes.items()})
 
     def removed_where(self, where: Array, why: str) -> Interval:
+        """No interval at those places, and a note that says why."""
         low, high, error = (np.where(where, NAN, values) for values in (self.low, self.high, self.spread.error))
         return self._replace(
             low=low, high=high, spread=self.spread._replace(error=error), notes={**self.notes, why: where}
@@ -98,7 +99,7 @@ class Estimate(NamedTuple):
     notes: Mapping[int, str] = {}
 
     def transformed(self, rising: Callable[[Any], Array], slope: Numbers) -> Estimate:
-        """The estimate of a rising function of this one, given that function's slope at the value."""
+        """The estimate of an increasing function of this one, given that function's slope at the value."""
         interval = self.interval
         return self._replace(
             value=rising(self.value),

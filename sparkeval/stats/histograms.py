@@ -23,7 +23,7 @@ def histogram(cells: Cells, low: Array, high: Array, class_index: Array | int = 
         _ends((low + high)[class_index == index] / 2, weight[class_index == index]) for index in np.unique(class_index)
     ]
     edges = np.histogram_bin_edges(ends, _BINS if cells["rows"].sum() >= 1000 else _BINS // 2)
-    # A wide cell is shared among points along its range, or it would make a comb of the histogram.
+    # A wide cell's weight is spread along its range. At one point, it would leave spikes and gaps in the histogram.
     along = np.linspace(0.05, 0.95, 10 if len(cells) < 100_000 else 1)[:, None]
     bin = np.searchsorted(edges[1:-1], low + along * (high - low), "right")
     groups, group = np.unique(cells["group"], return_inverse=True)

@@ -1,6 +1,8 @@
-"""Each row's influence on a ranking metric, carried from a sweep to the coarser cells that pair or cluster the rows.
+"""Influence functions of AUC and average precision, for paired tests and for clusters.
 
-A row's influence is how far it moves the metric. It depends only on the row's label and score.
+A row's *influence* is how far it moves the metric, which depends only on its label and score. It is computed on the
+fine cells of a sweep, and then looked up for coarser cells: those of the *joint* table, keyed by two models' scores,
+and the *bands*, a few wide ranges of scores that are also keyed by the clusters' bucket.
 """
 
 from collections.abc import Sequence
@@ -45,15 +47,17 @@ def paired_variance(joint: Cells, ends: Array, jump: Array) -> tuple[Array, Arra
     # The weights of a joint cell are the rows' squared weights.
     apart = joint["weight"] * (means[0] ** 2 + means[1] ** 2) + within
     within = np.maximum(within - 2 * slopes[0] * slopes[1] * joint["xy"], 0)
-    # The jumps between a row's two scores are a Poisson count. A normal gap's mean size is 0.8 of its deviation.
+    # The number of jumps between a row's two scores is a Poisson count, whose variance follows the distance. For a
+    # normal difference, the mean distance is 0.8 standard deviations.
     stairs = 0.8 * np.sqrt(within * joint["weight"]) * jump
     return apart, joint["weight"] * (means[1] - means[0]) ** 2 + within + stairs
 
 
 def lines_by_band(sweep: Sweep, ranked: Ranked, edges: Sequence[float]) -> list[Array]:
-    """The least-squares line of influence on score, for each label and band. Rows have a column for each series.
+    """Fits influence as a linear function of score, by least squares, for each label and band.
 
-    They are each line's mean, then each line's slope, then the factor that makes up for what the lines leave out.
+    Returns rows with a column for each series: every line's mean, then every line's slope, and last a factor that
+    restores the variance which the lines do not explain.
     """
     steps, bands, count = sweep.steps, len(edges) + 1, len(sweep.runs.series)
     score = np.tile(sweep.step_scores, 2)

@@ -14,7 +14,7 @@ _TOP_HEAVY = "a few rows make much of this value, so the interval may be too nar
 
 
 class Rows(NamedTuple):
-    """The rows on one side of a proportion."""
+    """The rows on one side of a proportion, such as the hits: their total weight, and their total squared weight."""
 
     weight: Array
     squares: Array
@@ -24,7 +24,7 @@ class Rows(NamedTuple):
 
     @classmethod
     def split(cls, whole: "Rows", weight: Array, squares: Array, by_bucket: Array | None) -> tuple["Rows", "Rows"]:
-        """A part of the whole, and the rest. One more row weighs at least what the whole's do."""
+        """Divides `whole` into the part with these sums, and the rest."""
 
         def side(weight: Array, squares: Array, by_bucket: Array | None) -> Rows:
             is_empty = weight <= 1e-14 * whole.weight
@@ -46,6 +46,8 @@ def spread_of_proportion(hits: Rows, misses: Rows) -> Spread:
 
 
 class Confidence:
+    """A confidence level, with the methods that make intervals at it."""
+
     def __init__(self, level: float) -> None:
         self.level, self.tail = level, (1 - level) / 2
         self.z = -float(special.ndtri(self.tail))
@@ -55,6 +57,7 @@ class Confidence:
         return Confidence(1 - 2 * self.tail / count) if count > 1 else self
 
     def t(self, degrees: Numbers) -> Array:
+        """Student's critical value for that many degrees of freedom."""
         degrees = np.atleast_1d(np.clip(degrees, 1, 1e12))
         return _on_distinct_values(lambda distinct: -special.stdtrit(distinct, self.tail), degrees)
 
@@ -74,7 +77,7 @@ class Confidence:
         return Interval(np.minimum(low, value), np.maximum(high, value), spread)
 
     def of_rare_share(self, value: Array, spread: Spread, rows: Array, is_small: Array | bool = False) -> Interval:
-        """The logit interval. With few of the `rows` on one side, it is widened to hold a proportion's."""
+        """The logit interval of a share. If few of the `rows` are on one side, it is widened to the binomial one."""
         is_small = is_small | (rows * value < 2) | (rows * (1 - value) < 5)
         return self.logit(value, spread).widened(is_small, *self.binomial(np.where(is_small, value, 0), rows))
 
@@ -91,7 +94,7 @@ class Confidence:
         return np.where(hits == 0, 0.0, lowest)
 
     def wilson(self, value: Array, low_size: Array, high_size: Array) -> tuple[Array, Array]:
-        """The ends of the score interval for a share, each for a sample of its own size."""
+        """The ends of Wilson's score interval for a share. Each end may assume its own sample size."""
 
         def end(sign: int, pseudo: Array) -> Array:
             reach = np.sqrt(pseudo * value * (1 - value) + pseudo**2 / 4)
@@ -116,16 +119,17 @@ class Confidence:
         """
         error, t, excess = spread.error, self.t(spread.degrees), np.maximum(value - least, 0)
         if spread.shifts is not None:
-            # Every bucket's part is known, and so is their skewness. Half of it takes the extreme row's place.
+            # With clusters, the skewness of the buckets' shifts is known, and stands in for the extreme row.
             fall = np.cbrt((spread.shifts**2 * spread.shifts).sum(axis=1) / 2)
             rise = -fall
-        # As shares of the error. Their cubes are what those rows add to the estimate's skewness.
+        # In standard errors. Their cubes are what the extreme rows add to the estimate's skewness.
         up, down = (np.clip(np.nan_to_num(moved / error), 0, 1) for moved in (rise, fall))
         above = np.fmax(np.fmax(4 * up**3 * error, error * ratio(error, excess)), unseen)
         below = np.where(np.isfinite(least), 0, 4 * down**3 * error)
 
         def reach(mean: Array, deviation: Array, t: Array) -> Array:
-            # Wilson and Hilferty's cube, expanded so that an infinite mean gives the normal quantile.
+            # Wilson and Hilferty's approximation of a gamma quantile, expanded so that an infinite mean gives the
+            # normal quantile.
             variation = np.nan_to_num(deviation / mean) / 3
             step = (t - variation) * variation
             return np.asarray(deviation * (t - variation) * (1 + step + step**2 / 3))
@@ -141,12 +145,12 @@ class Confidence:
         return Interval(np.maximum(low, least), np.maximum(high, value), spread, notes={_TOP_HEAVY: is_top_heavy})
 
     def proportion(self, hits: Rows, misses: Rows) -> Interval:
-        """Clopper and Pearson's interval, at the size that gives the true variance, as Korn and Graubard have it."""
+        """Clopper and Pearson's interval, at the effective sample size for weights and clusters (Korn and Graubard)."""
         spread = spread_of_proportion(hits, misses)
         inflation = 1.0 if spread.shifts is None else self.inflation(spread)
 
         def lowest(part: Rows, rest: Rows) -> Array:
-            """With one more row among the rest."""
+            """The lower end for the share of `part`, after adding one row to `rest`."""
             added = rest.next_weight * inflation
             others, squares = rest.weight + added, rest.squares * inflation + added**2
             # The effective rows for each unit of weight: exactly 1 for plain rows.
@@ -159,7 +163,7 @@ class Confidence:
 
 
 def _on_distinct_values(slow: Callable[[Array], Array], values: Array) -> Array:
-    """Small slices have the same few counts over and over."""
+    """Calls the function once for each distinct value, as small slices repeat the same few counts."""
     if len(values) < 100:
         return slow(values)
     distinct, place = np.unique(values, return_inverse=True)

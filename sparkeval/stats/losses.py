@@ -15,7 +15,10 @@ _SUMS = ("rows", "weight", "weight_squared", "loss.sum", "loss*weight", "loss.sq
 
 
 class Losses(NamedTuple):
-    """Sets of rows. `sums` has a row for each of _SUMS; with clusters, `buckets` has their weight and their loss."""
+    """The sums of several sets of rows, with a column for each set.
+
+    `sums` has a row for each of _SUMS. With clusters, `buckets` has each set's weight and loss in each bucket.
+    """
 
     sums: Array
     buckets: Array

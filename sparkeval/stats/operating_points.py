@@ -1,4 +1,4 @@
-"""Thresholds chosen by a rule. Each is a score that occurred, and reproduces its counts.
+"""Chooses thresholds by a rule such as "max f1". Each is a score that occurred, and its counts are exact.
 
 The cells may hold two more sums. `cost` is what their rows cost if they are all called wrongly. `traffic` is how many
 rows they stand for, where negatives were sampled.
@@ -16,7 +16,7 @@ from sparkeval.stats.ranges import Bounded, share_above
 from sparkeval.stats.sweep import Flagged, Sweep
 
 UNMET = "no threshold meets the rule"
-# How many rows `choose` gives.
+# The number of rows in `Chosen.to_rows`.
 CHOSEN_ROWS = 18
 
 
@@ -58,7 +58,7 @@ class Chosen(NamedTuple):
 
     @property
     def corners(self) -> Counts:
-        """With the class totals fixed each metric is monotone in tp and in fp, so its extremes are at these four."""
+        """The four extreme matrices within the ranges. Each metric is monotone in tp and fp, so these bound it."""
         totals = self.counts.of("tp fn"), self.counts.of("fp tn")
         return counts_of(self.tp_range[[0, 0, 1, 1]], self.fp_range[[0, 1, 0, 1]], *totals)
 
@@ -77,7 +77,7 @@ def costs_at_points(sweep: Sweep) -> tuple[Array, Array, Array]:
 
 
 def _merit(rule: OperatingPoint, sweep: Sweep) -> Array:
-    """The most that a threshold at each point can achieve, or -inf if it cannot meet the rule."""
+    """The best value of the rule's objective that each point could have, or -inf if it cannot meet the rule."""
     best, worst, totals = sweep.maybe, sweep.surely, Flagged(*map(sweep.runs.broadcast, sweep.totals))
     if rule.kind.startswith("top"):
         least, most = sweep.flagged(sweep.cells["traffic"]) if "traffic" in sweep.cells else (worst.rows, best.rows)
@@ -93,7 +93,10 @@ def _merit(rule: OperatingPoint, sweep: Sweep) -> Array:
 
 
 def choose(rule: OperatingPoint, sweep: Sweep) -> Chosen:
-    """The ranges reach to wherever the ideal threshold could be, as it may lie inside a cell."""
+    """The best threshold among the sweep's clean points.
+
+    A better one may lie inside a cell. Such *rivals* are what the ranges of the result cover.
+    """
     runs, surely, maybe, (positives, negatives, _) = sweep.runs, sweep.surely, sweep.maybe, sweep.totals
     least_cost, most_cost, cost_of_nothing = costs_at_points(sweep)
     if rule.kind == MIN_COST:

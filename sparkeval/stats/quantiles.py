@@ -34,7 +34,7 @@ class _Ordered:
         return self._values.take(cell)
 
     def near(self, share: Array) -> Array:
-        """The same, interpolated towards the next cell."""
+        """As `at`, but interpolated towards the next cell."""
         return np.interp(share + np.arange(len(share)), np.append(0, self._reached[:-1]), self._values)
 
 

@@ -20,9 +20,9 @@ class Bounded(NamedTuple):
 
 
 def share_above(cells: Cells, threshold: Array) -> Bounded:
-    """The share of each cell whose score is at or above its own threshold.
+    """The share of each cell's weight that is at or above a threshold. `threshold` has an entry for each cell.
 
-    A cell that straddles it has one row at each end of its range, and the rest are taken as even between them.
+    A cell that straddles it has one row at each end of its range, and the rest are taken to be spread evenly.
     """
     low, high = cells.range("score")
     shares = Bounded(*((low >= threshold).astype(float) for _ in Bounded._fields))

@@ -1,4 +1,4 @@
-"""Sweeps over every series, made chunk by chunk, and what is read off them."""
+"""AUC, curves and operating points for every series of a state. `stats.sweep` defines the terms."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -149,7 +149,8 @@ class Series:
                 self._variance(*np.bincount(place, squares, 2 * len(twin)).reshape(2, -1))
                 for squares in paired_variance(joint, ends.reshape(2, 2, -1), jump)
             )
-            # Wide cells blur both models' variances as they blur the difference's, and the former are known.
+            # Coarse cells distort each model's variance by about the same factor as the difference's. The true
+            # variances are known from the sweep, which gives the correction.
             known = self.error(name) ** 2
             variances[name] = difference * np.where(apart > 0, (known + known[twin]) / apart, 1)
         return variances

@@ -1,7 +1,10 @@
-"""The threshold sweep of many series at once, from cells that know only their range of scores.
+"""The counts at every threshold, for many series at once, from cells that know only their range of scores.
 
-The ends of all ranges, from the highest down, are the sweep's points. At each point some weight is surely at or
-above it and some may be; everything exact, and every bound, follows from those two. Ranges may overlap in any way.
+A *series* is the rows behind one ROC curve: a group, or one class of a group. The sweep's *points* are the ends of all
+its cells' ranges, from the highest down. A threshold at a point *flags* the rows at or above it.
+
+A cell is *wide* if its scores differ. A threshold of 0.5 *surely* flags the cell [0.5, 0.6], and *maybe* flags [0.4,
+0.6]. Every error bound comes from the gap between those two counts. Ranges may overlap in any way.
 """
 
 import itertools
@@ -16,14 +19,14 @@ import pyarrow as pa
 from sparkeval.core.cells import Array, Cells, factorize, starts_of_runs
 
 _CHUNK_CELLS = 30_000
-# More would only wait for the interpreter's lock.
+# More threads would only wait for the GIL.
 _MAX_THREADS = 4
 
 _Found = TypeVar("_Found")
 
 
 class Runs:
-    """Consecutive entries that belong to one series."""
+    """The runs of equal values in a sorted array, with reductions over each. [4, 4, 7] has two runs."""
 
     def __init__(self, series: Array) -> None:
         starts = starts_of_runs(series)
@@ -33,9 +36,11 @@ class Runs:
         self.series = series[self.first]
 
     def broadcast(self, by_run: Array) -> Array:
+        """As `repeat`, but a lone run's value is left for numpy to broadcast, which saves a copy."""
         return by_run if len(by_run) == 1 else np.repeat(by_run, self.sizes)
 
     def repeat(self, by_run: Array) -> Array:
+        """Each run's value, once for each entry of the run."""
         return np.repeat(by_run, self.sizes)
 
     def total(self, values: Array) -> Array:
@@ -71,7 +76,11 @@ class Flagged(NamedTuple):
 
 
 class Steps(NamedTuple):
-    """The likeliest order of the rows: ties at the points, and rows spread evenly in the gaps between them."""
+    """The best guess at the rows' order, from the highest score down.
+
+    A step is either the rows that tie at a point, or the rows in the gap just below it, which are taken to be spread
+    evenly. `positive` and `negative` are each step's weights.
+    """
 
     runs: Runs
     positive: Array
@@ -100,7 +109,7 @@ class Sweep:
         self.surely = self._flagged(self.bottom)
         self.maybe = self._flagged(self.top) if len(self.wide) else self.surely
         self.totals = self.surely.take(self.runs.last)
-        # No cell straddles such a point, so a threshold there reproduces its counts.
+        # A point is clean if no cell straddles it, so that the counts at that threshold are exact.
         self.is_clean = self.surely.rows == self.maybe.rows
 
     def by_label(self, values: Array) -> tuple[Array, Array]:
@@ -128,7 +137,7 @@ class Sweep:
         )
 
     def above(self, flagged: Array) -> Array:
-        """What is flagged by the point before, which is all that is strictly above each point."""
+        """The counts strictly above each point, given those at or above it."""
         before = np.roll(flagged, 1)
         before[self.runs.first] = 0
         return before
@@ -174,7 +183,7 @@ class Sweep:
 
 
 def _split_two_row_cells(cells: Cells) -> Cells:
-    """An unweighted cell of two rows has one at each end, so it is known exactly."""
+    """Splits each unweighted cell of two rows into two exact cells, as its rows must be the ends of its range."""
     pairs = np.flatnonzero((cells["rows"] == 2) & (cells["min_score"] < cells["max_score"]))
     if "weight" in cells or "cost" in cells or not len(pairs):
         return cells
@@ -186,7 +195,7 @@ def _split_two_row_cells(cells: Cells) -> Cells:
 
 
 def _chunks(cells: Cells) -> list[Cells]:
-    """Whole series, few enough to keep the working arrays small."""
+    """Cuts the cells between series, into chunks that keep the working arrays small."""
     first = np.flatnonzero(starts_of_runs(cells["series"]))
     cuts = [*first[starts_of_runs(first // _CHUNK_CELLS)], len(cells)]
     return [cells.take(slice(start, end)) for start, end in itertools.pairwise(cuts)]
