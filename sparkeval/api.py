@@ -1,4 +1,4 @@
-"""Checks the settings, scans until the guarantee is kept, and finalises."""
+"""`evaluate`: checks the settings, opens the data, reads it, and returns the result."""
 
 from __future__ import annotations
 
@@ -124,6 +124,7 @@ def evaluate(
 def run(
     data: Any, settings: Settings, spark: SparkSession | None = None, reference: Result | FirstRun | None = None
 ) -> Result:
+    """`evaluate`, for settings that are already parsed. The command and `Evaluator` call this."""
     check_reference(settings, reference)
     started = time.perf_counter()
     source = open_source(data, settings, spark)
@@ -149,7 +150,7 @@ def run(
 
 @contextmanager
 def _reading(source: Source) -> Iterator[None]:
-    """Names the cause of a failure. A file that changed meanwhile is the cause of any, and spoils a success."""
+    """Replaces an error during the read with its likely cause. Raises if a file changed, even after a success."""
     try:
         yield
     except Exception as error:

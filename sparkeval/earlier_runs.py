@@ -53,6 +53,7 @@ def find_reference(
     """With `settings`, runs that cannot be compared with them are skipped too. It is an error if all are."""
     problems = []
     for record in store.records_before(target, before, spark=lambda: spark or get_spark()):
+        # A roll-up made no pass over the data.
         if record.info.get("passes") != 0:
             problem = settings and mismatch(settings, Settings.from_saved(record.settings))
             if not problem:

@@ -55,7 +55,7 @@ class GateError(SparkevalError):
 
 
 def check_same(name: str, values: Sequence[object]) -> None:
-    """Of runs that are to be merged."""
+    """Raises a MergeError unless the runs that are to be merged all have the same value."""
     for other in (value for value in values if value != values[0]):
         raise MergeError(f"The runs do not fit together: {name} is {values[0]!r} in one and {other!r} in another.")
 

@@ -1,4 +1,4 @@
-"""Results from saved tallies, with no rescan."""
+"""`load` and `merge`, which make results from saved states with no rescan."""
 
 from __future__ import annotations
 
@@ -48,7 +48,10 @@ def load(target: str | os.PathLike[str], run_id: str | None = None, *, spark: Sp
 
 
 def _tables_as_saved(backend: Backend, record: store.Record) -> dict[str, pa.Table]:
-    """Format 1 lacks the sums of today's intervals, so the tables that hold its own are read, if they are whole."""
+    """The saved tables that have intervals, or none if they are half written.
+
+    A state of format 1 lacks the sums to compute its intervals again.
+    """
     key = {"run_id": record.run_id}
     with suppress(StoreError):
         found = {
@@ -106,7 +109,7 @@ def merge(results: Iterable[Result], *, gates: Any = None) -> Result:
 
 
 def _origins(results: list[Result]) -> dict[str, list[Any]]:
-    """The scans, the snapshots and the saved runs that the results hold. None may be held twice."""
+    """The entries of a roll-up's `info` that say what it was made from. Raises if any rows would count twice."""
     scans, snapshots = (
         [entry for run in results for entry in run.info.get(name, ())] for name in ("scans", "snapshots")
     )

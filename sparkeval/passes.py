@@ -1,4 +1,4 @@
-"""Reads the data until every task has kept the guarantee."""
+"""Reads the data, and reads it again while any task's error bounds are wider than its tolerance allows."""
 
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,6 +20,7 @@ from sparkeval.result import Result
 from sparkeval.settings import Settings
 from sparkeval.version import VERSION
 
+# A table with at most this many rows is evaluated with no binning.
 EXACT_ROWS = 100_000
 _EXACT = Binning(exact=True, is_small=True)
 # Each pass splits a crowded bin thousands of ways, so this is more than any set of doubles can need.
@@ -51,12 +52,12 @@ def read_until_accurate(
     expected_rows: int | None,
     earlier_reads: Sequence[str],
 ) -> Result:
-    """Each task's result is of one pass alone, so that a source which changes meanwhile never gives a mixture."""
+    """Runs the passes. Each task's result comes from a single one, so a source that changes cannot mix versions."""
     planners = {
         name: replace(planner, binning=_EXACT) if _is_small_enough_for_exact(expected_rows, planner) else planner
         for name, planner in bound.items()
     }
-    # Each of these needs the rows in an arrangement of its own, and so has a pass of its own.
+    # A task that groups rows by query needs its own shuffle, and so its own pass.
     apart = {name: planners.pop(name) for name in bound if key_of(planners[name].plan)}
     most_passes, reasons, measurers = settings.max_passes or _MAX_PASSES + len(apart), list(earlier_reads), {}
     if apart and (needed := len(reasons) + len(apart) + bool(planners)) > most_passes:
@@ -77,7 +78,7 @@ def read_until_accurate(
 def _read_together(
     planners: dict[str | None, Planner], scan: Callable[[Plan], list[Scanned]], reasons: list[str], most_passes: int
 ) -> dict[str | None, Measurer]:
-    """Adds the reason for each pass to `reasons`."""
+    """Reads for all these tasks at once, until none asks for another pass. Appends each pass's reason to `reasons`."""
     reasons.append("to tally the rows")
     while True:
         may_read_again = len(reasons) < most_passes

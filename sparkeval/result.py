@@ -151,7 +151,10 @@ class Result(RunResult):
         return run_id
 
     def _check_first_run(self, target: str | os.PathLike[str]) -> None:
-        """A misspelt target has no earlier run either, and would switch off the gates for good."""
+        """Raises if a run that found no earlier one is written elsewhere than where it looked.
+
+        The reference's target is then probably misspelt, which would switch off its gates on every run.
+        """
         about = self.info.get("reference")
         if about and not self.reference and not self.target and about["target"] != store.canonical_name(target):
             raise StoreError(

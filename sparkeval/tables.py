@@ -14,7 +14,7 @@ GROUP = pa.schema(
         "slice_value": _TEXT,
     }
 )
-# It comes last, where a table that was saved without it can gain it.
+# The last column, so that it can be appended to a table that was saved without it.
 TASK = pa.field("task", _TEXT)
 _METRIC_KEYS = {"metric": _TEXT, "class_name": _TEXT, "operating_point": _TEXT, "threshold": _REAL}
 _INTERVAL = {"ci_low": _REAL, "ci_high": _REAL}
@@ -49,7 +49,7 @@ WRITTEN = {
     "gates": _schema(rule=_TEXT, **_METRIC_KEYS, value=_REAL, passed=pa.bool_(), row_count=_COUNT, note=_TEXT),
     "dropped": _schema(reason=_TEXT, rows=_COUNT),
 }
-# Most runs have no rows for these, and then do not touch them.
+# Most runs have no rows for these tables, and then do not write to them.
 OPTIONAL = {
     "changes": WRITTEN["comparison"],
     "fairness": _schema(

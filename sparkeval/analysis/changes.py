@@ -68,7 +68,7 @@ def _earlier_block(block: Block, reference: Reference) -> Block | None:
 
 
 def _concatenated(first: Interval, second: Interval, shares_buckets: bool) -> Interval:
-    """The places of one run, and then those of the other."""
+    """One interval with the places of both runs, so that `unpaired_test` can index into either."""
 
     def spread(name: str) -> Array:
         return np.concatenate([np.broadcast_to(getattr(own.spread, name), len(own.low)) for own in (first, second)])

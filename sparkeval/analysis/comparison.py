@@ -23,7 +23,7 @@ _UNTESTED = "there is no test for this metric here"
 
 
 class Test(NamedTuple):
-    """`below` and `above` say how far each difference's interval reaches."""
+    """A test of each difference. Its interval runs from the difference minus `below` to the difference plus `above`."""
 
     name: str
     below: Array
@@ -76,7 +76,8 @@ def differences(block: Block, others: Counterparts) -> dict[str, Any]:
         test, why = Test("", *[np.full(len(place), NAN)] * 3), str(error)
     is_tested = ~np.isnan(difference + test.below + test.above)
     p_value = np.where(is_tested, test.p_value, NAN)
-    # A family is one model's slices and windows, for one class. The whole table's test stands alone.
+    # Holm's adjustment is made within a family: one model's slices and windows, for one class. The whole table is a
+    # family of its own.
     family = (columns["class_name"] * len(state.groups) + state.whole_table_of[group]) * 2 + state.is_whole_table[group]
     return columns | {
         "baseline_value": others.value,
@@ -105,17 +106,17 @@ def _test_models(block: Block, place: Array, baseline: Array, difference: Array,
     name, variance, degrees, padding, p_value = pairing
     if interval and is_clustered:
         of_clusters, degrees = _clustered_variance(interval.spread, place, baseline)
-        # Clusters are never taken to make a difference surer than independent rows would.
+        # The variance with clusters is never allowed below that of independent rows.
         name, variance, p_value = "jackknife", np.maximum(of_clusters, variance), None
         padding = padding * np.fmax(_at(interval.spread.design_effect, place), 1)
     reach = confidence.t(degrees) * np.sqrt(variance + padding)
     if interval and (is_small := _at(interval.is_small, place) | _at(interval.is_small, baseline)).any():
-        # Two models of the same rows are skewed alike, so only their intervals' widths count.
+        # Two models of the same rows have the same skew, which cancels, so each interval is taken as symmetric.
         half, rows = (interval.high - interval.low) / 2, interval.spread.size / interval.spread.design_effect
         recovered, _ = _newcombe_reach(half, half, interval.spread, place, baseline, variance)
         reach = np.where(is_small, recovered * confidence.t(np.maximum(rows[place] - 1, 2)) / confidence.z, reach)
     if interval:
-        # What rules out a model's own interval rules out the difference's.
+        # Adding 0 * NaN: where either model has no interval, the difference has none.
         reach = reach + 0 * (interval.low[place] + interval.low[baseline])
     return Test(
         name, reach, reach, _p_value(difference, reach, reach, degrees, confidence) if p_value is None else p_value
@@ -129,7 +130,7 @@ def required_interval(block: Block) -> Interval:
 
 
 def unpaired_test(value: Array, interval: Interval, place: Array, baseline: Array, confidence: Confidence) -> Test:
-    """Of the differences between estimates from different rows, which may still share clusters."""
+    """Tests the differences between estimates from different rows, which may still share clusters."""
     spread = interval.spread
     if spread.shifts is not None:
         name, (variance, degrees) = "jackknife", _clustered_variance(spread, place, baseline)
@@ -153,7 +154,10 @@ def _at(values: Any, places: Array) -> Array:
 
 
 def _clustered_variance(spread: Spread, place: Array, baseline: Array) -> tuple[Array, Array]:
-    """Both models lose the same clusters with a bucket, whether or not they share their rows."""
+    """The jackknife's variance of each difference, and its degrees of freedom.
+
+    A cluster is in the same bucket for both models, so their shifts can be subtracted even if their rows differ.
+    """
     assert spread.shifts is not None
     buckets = np.minimum(_at(spread.buckets, place), _at(spread.buckets, baseline))
     error, degrees = jackknife(spread.shifts[place] - spread.shifts[baseline], buckets)
@@ -163,7 +167,7 @@ def _clustered_variance(spread: Spread, place: Array, baseline: Array) -> tuple[
 def _newcombe_reach(
     down: Array, up: Array, spread: Spread, place: Array, baseline: Array, variance: Array
 ) -> list[Array]:
-    """How far a difference's interval reaches, from the two models' own intervals, as in Newcombe's method."""
+    """How far a difference's interval reaches below and above it, from the reach of each side's own interval."""
     first, second = spread.error[place], spread.error[baseline]
     correlation = np.clip(
         np.nan_to_num((first**2 + second**2 - variance) / (2 * first * second), posinf=0, neginf=0), -1, 1

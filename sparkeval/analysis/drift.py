@@ -37,13 +37,13 @@ class Drift:
 
     @cached_property
     def _scores(self) -> tuple[Cells, Cells, Array, int]:
-        """The arguments of `stats.drift`, with a pair for each group and class."""
+        """The arguments of `stats.drift.in_deciles`. Each group and class makes one pair."""
         reference = self.reference
         if not reference.measurer.score_cells():
             raise NoIntervalError("the reference has no scores")
         (ours, width), (theirs, their_width) = map(score_cells, (self.measurer, reference.measurer))
         classes = reference.class_places if width > 1 else np.zeros(1, np.intp)
-        # One more series, which is empty, stands for every twin that is missing.
+        # A group with no twin is paired with an extra, empty series.
         missing = len(reference.measurer.rows) * their_width
         twin = reference.twin[:, None] * their_width + classes
         twin = np.where((reference.twin[:, None] < 0) | (classes >= their_width), missing, twin)
@@ -81,6 +81,7 @@ class Drift:
         return self.estimate(Bounded(*np.where(is_defined, found, NAN)), has_empty_bin)
 
     def estimate(self, by_pair: Bounded, has_empty_bin: Array | None = None) -> Estimate:
+        """For each group, the largest value among its classes, with a note that names the class."""
         count = len(self.measurer.rows)
         if not count:
             return Estimate(np.empty(0))

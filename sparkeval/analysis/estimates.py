@@ -68,7 +68,7 @@ def _estimate(name: str, estimator: Estimator) -> Estimate:
     else:
         cell = cells["group"] * 4 + cells["calls_negative"] * 2 + cells["is_negative"]
         value = value_of(name, Counts(*np.bincount(cell, cells["weight"], 4 * len(value)).reshape(-1, 4).T))
-    # No bound holds an estimate.
+    # There is no error bound, as the true labels are unknown.
     return Estimate(value, _WHY, error_bound=NAN, notes=dict.fromkeys(range(len(value)), _NOTE))
 
 

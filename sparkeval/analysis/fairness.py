@@ -38,7 +38,11 @@ def decision_of(entry: Fairness, task: Task) -> tuple[float | None, str | None]:
 
 
 class Groups(NamedTuple):
-    """A column's groups. Each has a parent, which is all the rows of the same model and window."""
+    """The slices of one column, as indices of the state's groups.
+
+    A slice's `parent` is the group of all rows of the same model and window. `is_compared` is false if it has too few
+    rows.
+    """
 
     group: Array
     parent: Array
@@ -53,13 +57,13 @@ class Groups(NamedTuple):
         return cls(own, parent, measurer.rows[own] >= max(entry.min_rows, 1))
 
     def extreme(self, values: Array, reduce: np.ufunc) -> Array:
-        """For each group of the state: over its compared children, or NaN if it has fewer than two."""
+        """For each parent, the minimum or maximum over its compared slices. NaN if it has fewer than two."""
         parent, found = self.parent[self.is_compared], np.full(len(values), np.inf if reduce is np.minimum else -np.inf)
         reduce.at(found, parent, values[self.group[self.is_compared]])
         return np.where(np.bincount(parent, minlength=len(values)) > 1, found, NAN)
 
     def ranges(self, low: Array, high: Array) -> tuple[Array, Array, Array, Array]:
-        """The range of the lowest rate, and then that of the highest, given each rate's own."""
+        """Given bounds on each slice's rate: the two bounds on the lowest rate, then the two on the highest."""
         least, most = ([self.extreme(end, reduce) for end in (low, high)] for reduce in (np.minimum, np.maximum))
         return least[0], least[1], most[0], most[1]
 
@@ -71,7 +75,10 @@ def _selected(decision: Decision, entry: Fairness) -> tuple[Array, Array]:
 
 
 def over_highest(decision: Decision, entry: Fairness, groups: Groups) -> Array:
-    """Each group's rate of selection over the highest. One division keeps .04 / .05 at exactly 0.8."""
+    """Each group's selection rate divided by the highest group's.
+
+    It is one division of products of counts, so that 4% against 5% is exactly 0.8 and meets the four-fifths rule.
+    """
     selected, weight = _selected(decision, entry)
     rate, highest = selected / weight, np.arange(len(weight))
     is_highest = groups.is_compared & (rate[groups.group] == groups.extreme(rate, np.maximum)[groups.parent])
@@ -110,7 +117,7 @@ class Disparities(NamedTuple):
     place: Array
 
     def _worst(self, span: Callable[..., tuple[Array, Array]], values: Sequence[Array], reduce: np.ufunc) -> Estimate:
-        """Over the columns. The interval follows from intervals that hold for all the groups' rates at once."""
+        """The worst value among the fairness columns. Its interval comes from simultaneous intervals of all rates."""
 
         def spanned(ends: _Ends) -> Array:
             return np.asarray(reduce.reduce([span(groups, entry, ends) for entry, groups in self.columns]))[

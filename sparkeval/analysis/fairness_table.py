@@ -96,7 +96,7 @@ def _compared(
 
 
 def _wilson(value: Array, interval: Interval, confidence: Confidence) -> Interval:
-    """At the size that gives each proportion its true variance."""
+    """Wilson's interval for each proportion, at the effective sample size that `interval` implies."""
     spread = interval.spread
     size = binomial_size(value, spread) * (confidence.z / confidence.t(spread.degrees)) ** 2
     return Interval(*confidence.wilson(value, size, size), spread)

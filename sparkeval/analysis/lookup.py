@@ -55,7 +55,7 @@ def groups_named(
 
 
 def narrowed(columns: Mapping[str, Array], rows: Array, keys: Mapping[str, float | None]) -> Array:
-    """Named keys must match. For each of the others, rows where it is null win if there are any."""
+    """The rows that match the keys. For a key that is None, rows where it is null are preferred if there are any."""
     for name, wanted in keys.items():
         rows = rows if wanted is None else rows[columns[name][rows] == wanted]
     for name in (name for name, wanted in keys.items() if wanted is None):

@@ -19,7 +19,7 @@ _PENDING = "{}% of the rows have no label yet, and early labels may be a biased 
 
 
 class Names:
-    """Text held as small numbers, with -1 for null."""
+    """A dictionary encoding: each distinct text gets a small number, and null is -1."""
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
         self._codes: dict[str, int] = {}
@@ -35,7 +35,7 @@ class Names:
         return self._codes[text]
 
     def find(self, text: str) -> int:
-        """The text's number, or one that nothing has."""
+        """The text's number. An unknown text gives -2, which matches no row."""
         return self._codes.get(text, -2)
 
     def arrow(self, codes: Array) -> pa.Array:
@@ -43,7 +43,10 @@ class Names:
 
 
 class Block:
-    """One metric at one set of places. `names` numbers the metrics, operating points and notes."""
+    """One metric's values at one set of places, such as recall at threshold 0.5 in every group.
+
+    `names` encodes the metrics, operating points and notes.
+    """
 
     def __init__(
         self, measurer: Measurer, metric: Metric, places: Places, confidence: Confidence, names: Names
@@ -120,10 +123,12 @@ class Block:
         return self.values() | {"ci_low": low, "ci_high": high, "error_bound": self.error_bound, "note": note}
 
     def _with_pending_share(self, note: Array) -> Array:
+        """Adds the percentage of pending rows to each place's note."""
         sizes = self.measurer.sizes
         percent = np.ceil(100 * sizes["rows_pending"] / np.maximum(sizes["rows"] + sizes["rows_pending"], 1)).astype(
             int
         )
+        # The note and the percentage, 0 to 100, are packed into one number, so that each distinct text is built once.
         kinds, kind = np.unique((note + 1) * 101 + percent[self.places.group], return_inverse=True)
 
         def noted(earlier: int, share: int) -> int:
@@ -172,7 +177,7 @@ class MetricTable:
                 places.group if has_rows is None else places.group[has_rows[places.group]]
                 for _, places in self._metrics_and_places(metrics)
             ]
-            # Most blocks have a row for each group, and the same array says so.
+            # Most blocks share one array of groups, so its layout is computed once.
             layouts = {id(group): _Layout.of(group, count) for group in {id(group): group for group in groups}.values()}
             sizes = sum((layouts[id(group)].sizes for group in groups), np.zeros(count, np.intp))
             free, columns = np.cumsum(sizes) - sizes, dict[str, Array]()

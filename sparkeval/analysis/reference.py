@@ -76,7 +76,7 @@ class Reference:
 
     @cached_property
     def class_places(self) -> Array:
-        """For each current class, its place among the reference's. Those that it lacks come after its own."""
+        """Each current class's index among the reference's. New classes get indices past the reference's last."""
         place = {name: index for index, name in enumerate(self.measurer.class_identities)}
         return np.array([place.setdefault(name, len(place)) for name in self._current.class_identities], np.intp)
 

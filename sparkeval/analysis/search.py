@@ -20,7 +20,7 @@ _MIN_RATIO = 1.1
 
 
 def _is_worse(own: Losses, rest: Losses, tests: int) -> Array:
-    """One of that many follow-up tests."""
+    """Whether `own` has a clearly higher loss than `rest`, with Bonferroni's correction for that many tests."""
     return np.asarray(
         (own.loss >= _MIN_RATIO * rest.loss) & (p_of_higher_loss(own, rest) * tests <= _FALSE_DISCOVERY_RATE)
     )
@@ -41,7 +41,11 @@ def problem_slices(state: State, columns: Sequence[str]) -> list[dict[str, Any]]
 
 
 def _singles(cells: Cells, column_of: Array) -> tuple[Cells, Array]:
-    """Each row once for each column, and its value there. Every pair of columns holds all the rows, so one will do."""
+    """The cells that count single columns, and each cell's value in its column.
+
+    The table has only pairs of columns, and each pair covers all the rows. So column 0 is read from the pair (0, 1),
+    and any other column c from the pair (0, c).
+    """
     first, second = (column_of[cells[key]] for key in ("first", "second"))
     is_first, is_second = second == (first == 0), (first == (second == 0)) & (first != second)
     rows = np.append(np.flatnonzero(is_first | (first == second)), np.flatnonzero(is_second))
@@ -49,7 +53,10 @@ def _singles(cells: Cells, column_of: Array) -> tuple[Cells, Array]:
 
 
 class _Candidates(NamedTuple):
-    """Every slice, and then every pair of slices that has rows. A single slice is its own two `members`."""
+    """What is tested: every single slice, and then every pair of slices that has rows.
+
+    `members` has each candidate's two slices. For a single slice, both are that slice.
+    """
 
     members: Array
     # For each slice, its column.
@@ -59,7 +66,7 @@ class _Candidates(NamedTuple):
     place: Array
 
     def rows_of(self, wanted: Array) -> Losses:
-        """Only those that are wanted are summed, as with clusters each takes a kilobyte."""
+        """The sums of these candidates. They are made on demand, as with clusters each takes a kilobyte."""
         distinct, order = np.unique(wanted, return_inverse=True)
         is_wanted = np.isin(self.place, distinct)
         return Losses.of(
@@ -120,9 +127,11 @@ def _are_bad_in_themselves(candidates: _Candidates, found: Array) -> Array:
 
 
 def _explained_by_overlap(candidates: _Candidates, bad_pairs: Array, loss: Array, tests: int) -> Array:
-    """The single slices that are no longer bad once another column's bad rows are set aside.
+    """The single slices that look bad only because they overlap bad rows of another column.
 
-    Those are the rows of the slice's `bad_pairs` with that column, and of that column's slices that are worse still.
+    If device=phone is bad only where country=DE, then phone is explained. A slice is tested again without its
+    `bad_pairs` with one other column, and without that column's slices that are worse than it.
+
     `loss` is that of each single slice that was found, and NaN for the others.
     """
     pair = np.tile(np.arange(len(loss), candidates.members.shape[1]), 2)

@@ -10,7 +10,10 @@ from sparkeval.stats.estimates import NAN, Spread, ratio
 
 
 def weakest(block: Block, state: State) -> Columns:
-    """The block has a row for each group. Slices that are behind come first, the surest at the top."""
+    """Ranks the slices by how far they are behind the whole table. The block must have one row for each group.
+
+    A slice's *shortfall* is how much worse its value is. The *sure* shortfall is the lower confidence limit of that.
+    """
     groups = state.groups
     metric, spread = block.metric, block.interval.spread if block.interval else Spread(*[block.defined(NAN)] * 2)
     columns = block.columns() | {"standard_error": spread.error, "size": spread.size / spread.design_effect}
@@ -24,7 +27,7 @@ def weakest(block: Block, state: State) -> Columns:
     # A small slice's own standard error is itself unsure, and can even be 0.
     error = np.fmax(columns["standard_error"], overall["standard_error"] * np.sqrt(overall["size"] / columns["size"]))
     ranked = np.flatnonzero(is_slice[columns["group"]] & np.isfinite(shortfall))
-    # Among many slices some look bad by chance, so the level is shared out among them.
+    # Among many slices some look bad by chance, so the confidence level is corrected for their number.
     reach = block.confidence.bonferroni(len(ranked)).t(np.fmin(spread.size - 1, spread.degrees))
     sure = shortfall - reach * error
     # Slices with no standard error have no sure shortfall, and go by the plain one.

@@ -28,7 +28,8 @@ from sparkeval.core.measurer import Columns, Measurer, Places
 from sparkeval.core.metric import Level
 from sparkeval.settings import Fairness, Settings
 
-# From this many slices on, curves have the fewest points, so a part's are thinned as the whole table's would be.
+# A large table is written in parts of at least this many groups. Curves are thinned to their minimum of points at this
+# size, so a part's curves are the same as if the table were made whole.
 _GROUPS_PER_PART = 40_000
 _ROWS_PER_PIECE = 2**19
 # The tables whose rows for a group depend on no other.
@@ -54,7 +55,7 @@ class Earlier(NamedTuple):
 
 
 class TaskTables:
-    """What one task's state shows. `settings` are that task's alone."""
+    """One task's result tables. `settings` are that task's alone."""
 
     def __init__(
         self, name: str | None, measurer: Measurer, settings: Settings, earlier: Earlier | None = None
@@ -69,11 +70,11 @@ class TaskTables:
         self._tables: dict[tuple[str, bool], pa.Table] = {}
         self._class_names = Names(self.classes)
         self.metric_table = MetricTable(measurer, self.catalogue, partial(_places, measurer, settings, self.reference))
-        # Tables that stand as they were saved, whatever this release would make of the state.
+        # Tables of a run of format 1 that were read from storage, and are not computed again.
         self.saved_tables: Mapping[str, pa.Table] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Made anew, as the catalogue's metrics hold functions that do not pickle."""
+        """Pickles the constructor's arguments, as the catalogue's metrics hold functions that do not pickle."""
         return type(self), (self.name, self.measurer, self.settings, self._earlier), {"saved_tables": self.saved_tables}
 
     def table(self, name: str, *, whole_table_only: bool = False) -> pa.Table:
@@ -119,7 +120,7 @@ class TaskTables:
             yield from result._pieces(name, part_of[is_held] == part)
 
     def _pieces(self, name: str, is_wanted: Array) -> Iterator[pa.Table]:
-        """The rows of the wanted groups. Arrow's text takes several times the memory of the codes that stand for it."""
+        """The wanted groups' rows, converted to Arrow a piece at a time, as text takes far more memory than codes."""
         columns = self._columns(name) or {}
         for start in range(0, len(columns.get("group", ())), _ROWS_PER_PIECE):
             piece = {key: column[start : start + _ROWS_PER_PIECE] for key, column in columns.items()}

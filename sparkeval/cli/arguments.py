@@ -24,7 +24,7 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, epilog=_EXIT_CODES, **options)
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        # Before the flags that are missing, since a misspelt one is the likelier cause.
+        # Unknown flags are reported before missing ones, as a misspelt flag would cause both errors.
         known = self._option_string_actions
         for word in args if self.get_default("given") is not None else ():
             flag = word.partition("=")[0]

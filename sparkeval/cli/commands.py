@@ -1,4 +1,4 @@
-"""What each command does: check, work, write, print, and only then judge."""
+"""What each command does. Gates are enforced last, so a run that fails them is still written and printed."""
 
 import argparse
 import json

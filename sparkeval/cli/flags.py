@@ -148,13 +148,14 @@ def _gather(values: dict[str, Any], key: str, flag: str, value: Any) -> None:
 
 
 def _unwrapped(value: Any) -> Any:
-    """A gate's flag with nothing after it, such as --gate-slices, turns that option on."""
+    """A flag's list of words as one value: the word if there is one, and True if none, as for a bare --gate-slices."""
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str):
         return value[0]
     return True if value == [] else value
 
 
 def _task_value(task: type[Any], path: str, value: Any) -> Any:
+    """A task flag's words in the shape that its field takes: ["a=p1", "b=p2"] gives {"a": "p1", "b": "p2"}."""
     name = path.removeprefix("task.")
     declared, flag = next(entry.metadata for entry in fields(task) if entry.name == name), "--" + name.replace("_", "-")
     key = declared.get("keyed_by")

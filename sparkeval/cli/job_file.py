@@ -1,7 +1,7 @@
 """Reads a job's YAML file, and the overrides of `--set`.
 
-Every scalar but null stays text, and the setting that receives it decides what it means. YAML's written
-guesses would make a boolean of Norway's NO, a date of a run id and the number 7 of 007.
+Every scalar but null stays text, and the setting that receives it decides what it means. YAML's implicit typing would
+make a boolean of Norway's NO, a date of a run id and the number 7 of 007.
 """
 
 from collections.abc import Iterable

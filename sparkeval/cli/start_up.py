@@ -1,4 +1,4 @@
-"""Spares a process that runs only the command the work that it does not need."""
+"""Makes the command start and exit faster. It changes global state, so it is only for a process of its own."""
 
 import gc
 import sys
@@ -15,7 +15,8 @@ class _NoPandas:
 
 
 def skip_needless_work() -> None:
-    # The modules live as long as the process, so collections, the last one above all, need not go through them.
+    # The imported modules live as long as the process, so the garbage collector need not scan them, least of all at
+    # exit.
     gc.freeze()
     if "pandas" not in sys.modules and not is_configured_elsewhere():
         # pyarrow imports pandas to see if its first array is made of pandas' types, which takes longer than a small

@@ -14,7 +14,8 @@ from sparkeval.core.plan import (
 )
 from sparkeval.errors import DataError
 
-# How far above an even share of a limit one hash bucket must be to prove that the whole is past it.
+# Cells are hashed into parts that are counted separately. The whole is taken to be past a limit once one part has this
+# many times its even share.
 UNEVENNESS = 1.25
 
 

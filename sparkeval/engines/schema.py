@@ -135,7 +135,7 @@ def _bracketed(sql: str) -> str:
 
 
 class SourceSchema:
-    """`reads` lists the passes over the data that the answers took."""
+    """The `core.schema.Schema` of a source. `reads` has a reason for each pass over the data that an answer needed."""
 
     def __init__(self, source: Source) -> None:
         self._source = source

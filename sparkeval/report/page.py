@@ -25,7 +25,7 @@ from sparkeval.report.wording import sentences, shown
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 # Databricks refuses a cell's output of over 10 MB. Only long tables of long names come near that.
 _MAX_NOTEBOOK_BYTES = 8_000_000
-# The summary is hidden, and the box has a height, only where the frame is there.
+# Jupyter strips the frame from an untrusted notebook. These rules hide the text summary only if the frame is there.
 _NOTEBOOK_STYLE = Html(
     ".sparkeval-report:has(>iframe){height:820px;resize:vertical;overflow:hidden;padding-bottom:12px}"
     ".sparkeval-report:has(>iframe)>iframe{height:100%!important}"
@@ -152,7 +152,7 @@ def _asset(name: str) -> Html:
 
 
 def _packed(script: str) -> Html:
-    """Less than half the size, which counts against a notebook's output limit, and inert as HTML."""
+    """The script, gzipped and in base64. That halves the size for a notebook, and leaves nothing to escape."""
     return Html(base64.b64encode(gzip.compress(script.encode(), compresslevel=6, mtime=0)).decode())
 
 

@@ -71,7 +71,7 @@ class View:
     result: TaskResult
     most_rows: int = 1000
     most_models: int = 6
-    # Otherwise metrics go by the names that gates and lookups take.
+    # True to show "ROC AUC", and False to show "roc_auc", the name that gates and lookups take.
     has_titles: bool = True
     only_model: Model = None
     _whole: dict[str, pa.Table] = field(default_factory=dict)
@@ -84,6 +84,7 @@ class View:
         return self.metric(name).title if self.has_titles else name
 
     def good_side(self, name: str) -> str:
+        """Such as "higher is better", or empty if neither side is."""
         metric = self.metric(name)
         if metric.ideal is not None:
             return f"{metric.ideal:g} is best"
@@ -98,7 +99,7 @@ class View:
         return any(self.result.measurer.counts.values())
 
     def whole(self, name: str, **wanted: Any) -> pa.Table:
-        """Rows of one result table, for the whole input and all time."""
+        """The rows of a result table that are of no slice or window, filtered as by `having`."""
         if name not in self._whole:
             self._whole[name] = self.result.table(name, whole_table_only=True)
         return having(self._whole[name], **wanted)
@@ -140,7 +141,7 @@ class View:
         return [Decision(*each) for each in sorted(task.decisions, key=lambda each: each != task.leading_decision)]
 
     def leading(self, table: pa.Table) -> pa.Table:
-        """One row for each group and metric: not those of single classes, nor of later decisions."""
+        """The rows that headlines show: none of single classes, and only those at the first decision."""
         table = having(table, class_name=None)
         others = [
             name for name, metric in self.result.catalogue.items() if metric.level not in ("decision", "fairness")

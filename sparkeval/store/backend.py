@@ -19,6 +19,7 @@ SCHEMAS = {RECORDS: RECORDS_SCHEMA, **WRITTEN, RUNS: RUNS_SCHEMA}
 
 # Picks the rows whose columns hold these values.
 Match = Mapping[str, str | int]
+# Called before a write. It raises if another job has saved a newer attempt.
 Guard = Callable[[], None]
 # Makes the rows of a table that is too large to hold, as often as it is called.
 Parts = Callable[[], Iterable[pa.Table]]
@@ -101,7 +102,7 @@ def retrying(step: Callable[..., _Value], *arguments: object) -> _Value:
             failures[type(error)] += 1
             if failures[type(error)] >= error.tries:
                 raise StoreError(str(error)) from None
-        # Rivals take about as long as we do, so the pause is measured in steps.
+        # Random backoff. Another job's step takes about as long as ours, so the pause is a multiple of that.
         took = max(time.monotonic() - started, 0.005)
         time.sleep(random.uniform(0, took * min(failures.total(), 5)))
 

@@ -21,7 +21,7 @@ def read(target: Target, run_id: str | None, *, spark: SparkGetter) -> Record:
 
 
 def _saved_gates(backend: Backend, attempt: Attempt) -> pa.Table | None:
-    """The checks behind the verdict, which another release might judge otherwise. None if they are not whole."""
+    """The gates table as it was saved, as another release might judge otherwise. None if it is half written."""
     key = {"run_id": attempt.record.run_id}
 
     def is_complete() -> bool:
@@ -56,7 +56,10 @@ def records_before(target: Target, run_id: str | None, *, spark: SparkGetter) ->
 
 
 def attempt_names(backend: Backend, run_id: str | None = None, *, to_write: bool = False) -> dict[str, list[str]]:
-    """The attempts of every run, or of one. Runs and attempts alike come oldest first."""
+    """The attempts of every run, or of one. Runs and attempts alike come oldest first.
+
+    With `to_write`, it raises if the target holds a format that this release does not know.
+    """
     match = {} if run_id is None else {"run_id": run_id}
     heads = backend.read(RECORDS, ["run_id", "attempt", "format_version"], {**match, "part": 0})
     names: dict[str, list[str]] = {}

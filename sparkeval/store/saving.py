@@ -1,7 +1,8 @@
 """The order of writes that lets a job be killed at any point, or work beside another.
 
-The record lands first, in one step, and from then on the run exists. Its tables follow, and its row in
-`runs` comes last. So a run is half written exactly when that row does not name its newest attempt.
+Each write of a run is an *attempt*. Its *record* holds the settings and the state, from which every result table can be
+rebuilt. The record is written first, atomically, and from then on the run exists. The result tables follow, and the row
+in `runs` comes last. So a run is half written exactly when that row does not name its newest attempt.
 """
 
 import logging
@@ -21,6 +22,7 @@ from sparkeval.store.targets import Target, open_for_writing
 from sparkeval.tables import OPTIONAL, WRITTEN
 
 Tables = Mapping[str, pa.Table | Parts]
+# Rebuilds a run's result tables from its record.
 Derive = Callable[[Record], Tables]
 
 _log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ from sparkeval.engines.kernel.lists import LIST_READERS, Members, at_positions, 
 from sparkeval.engines.kernel.times import seconds
 from sparkeval.sources.sql.kernels import lossy_cast
 
-# So few are looked up sooner in Python than a call to pyarrow returns.
+# Up to this many values, a Python dict is faster than a call to pyarrow.
 _FEW_VALUES = 64
 _PLAIN_NUMBERS = (pa.int32(), pa.int64(), pa.float32(), pa.int8(), pa.int16())
 
@@ -50,7 +50,7 @@ class Batch:
         return self._members[columns]
 
     def by_member(self, columns: tuple[Column, ...]) -> Batch:
-        """With a row for each member of those lists, if any are named."""
+        """The batch exploded to a row for each member of those lists, as `core.expr.member` defines them."""
         return _MemberBatch(self, self.members(columns)) if columns else self
 
     def stored_numbers(self) -> dict[Expr, Array]:
@@ -63,7 +63,7 @@ class Batch:
 
 
 class _MemberBatch(Batch):
-    """A member has its row's value of whatever is not its own."""
+    """A batch with a row for each member. Expressions that are not about members repeat their row's value."""
 
     def __init__(self, whole_rows: Batch, members: Members) -> None:
         super().__init__({}, len(members.rows))
@@ -166,7 +166,7 @@ def map_entries(array: pa.Array) -> pa.Array:
 
 
 def _vector(array: pa.Array, keys: tuple[Any, ...], are_indicators: bool = False) -> Array:
-    """A row for each key. What a row of the wrong length gets does not matter: a check drops it."""
+    """A matrix with a row for each key. A list of the wrong length gives arbitrary values, as a check drops it."""
     if are_indicators:
         return _scatter(array, filled(_positions(elements(array)[0], keys), len(keys)), np.ones(1), len(keys))
     if pa.types.is_map(array.type):
@@ -187,7 +187,7 @@ def _vector(array: pa.Array, keys: tuple[Any, ...], are_indicators: bool = False
 
 def _scatter(lists: pa.Array, positions: Array, values: Array, length: int) -> Array:
     rows = np.repeat(np.arange(len(lists)), filled(pc.list_value_length(lists), 0))
-    # The last row takes whatever has no place.
+    # An extra last row takes the elements that match no key, and is cut off.
     matrix = np.zeros((length + 1, len(lists)))
     matrix[positions, rows] = values
     return matrix[:length]

@@ -22,7 +22,7 @@ def is_valid_row(plan: Plan) -> Expr:
 
 
 class DroppedRows:
-    """Counts rows by slice and by the first check that they fail. A few in each batch wait to be counted together."""
+    """Counts invalid rows by slice and by the first check that they fail. They are buffered and counted in bulk."""
 
     def __init__(self, plan: Plan, counts: Sequence[PendingCells]) -> None:
         self._plan, self._counts = plan, counts
@@ -52,7 +52,7 @@ class DroppedRows:
 
 
 def _needed(checks: Sequence[Check]) -> list[Check]:
-    """A number that is in a range is also present."""
+    """The checks, without any test for null that a range check on the same column implies."""
     implied = {f.present(*check.value.details) for check in checks if check.value.op == "number"}
     return [check for check in checks if check.value not in implied]
 
@@ -70,7 +70,7 @@ def _first_failure(checks: Sequence[Check]) -> Expr:
 
 
 def _reduced_by_halves(combine: Callable[[Expr, Expr], Expr], exprs: Sequence[Expr]) -> Expr:
-    """By halves, as a chain of thousands would be deeper than Python may recurse."""
+    """Combines the expressions as a balanced tree, as a chain of thousands would pass Python's recursion limit."""
     half = len(exprs) // 2
     return (
         combine(_reduced_by_halves(combine, exprs[:half]), _reduced_by_halves(combine, exprs[half:]))

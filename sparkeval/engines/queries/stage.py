@@ -11,31 +11,32 @@ from sparkeval.core.expr import Column, Expr
 from sparkeval.core.plan import Aggregation, Check, Code, Plan
 from sparkeval.core.queries import OPERATIONS, key_of
 
-# The number of the check that the row fails, or one past the last.
+# For each row, the number of the first check that it fails, or the number of checks plus 1 if it passes all.
 FAILURE = Column("failure", "failure", "float")
 
 
 class Stage(NamedTuple):
-    """The rows that `source` reads, and those that the stage makes of them for `plan`.
+    """The first stage of a ranking plan, which reduces each query to one row.
 
-    An invalid query is not reduced but keeps all its rows, so that rows are what is counted as dropped.
+    `source` is the plan as the task wrote it, and `plan` is the same over the stage's output. An invalid query is not
+    reduced but keeps all its rows, so that dropped rows can be counted.
     """
 
     source: Plan
     plan: Plan
-    # Those of `source`.
+    # The input columns, which `source` reads.
     columns: Sequence[Column]
-    # The columns that tell an item's query. There are none where a row is a whole query.
+    # The columns that identify an item's query. There are none where a row is a whole query.
     key: tuple[Column, ...]
-    # By the column of `plan` that each becomes.
+    # The output columns: those computed over a query's items, and those copied from one of its rows.
     computed: Mapping[Column, Expr]
     carried: Mapping[Column, Column]
-    # An item may lack these, and still passes their checks.
+    # The scores that rank the items. An item whose score is null is valid, and counts as not retrieved.
     scores: frozenset[Expr]
 
     @classmethod
     def of(cls, source: Plan) -> Stage:
-        """A plan with a key must be of one task."""
+        """If the plan groups rows by query, it must have only one task."""
         key, lowering, passed = key_of(source), _Lowering(), len(source.checks) + 1
         checks = [
             check._replace(value=f.number(FAILURE), low=number + 1, high=passed)
@@ -56,7 +57,7 @@ class Stage(NamedTuple):
 
     @property
     def filters(self) -> list[Check]:
-        """An item that one of these leaves out is no part of its query."""
+        """The checks that come from `where`. An item that fails one is left out, and its query stays valid."""
         return [check for check in self.source.checks if check.outcome == "excluded"]
 
     @property
@@ -70,16 +71,18 @@ class Stage(NamedTuple):
 
     @property
     def window(self) -> Expr | None:
-        """Its column is carried from the row of a query where it is least."""
+        """The key of the time window, if any. A query that spans several windows belongs to the earliest."""
         return next((key for table in self.source.dropped for key in table.grouping if key.op != "raw"), None)
 
     def restored(self, scanned: Sequence[Scanned]) -> list[Scanned]:
-        """The cells of `plan`, as those of `source`."""
+        """The scanned cells, labelled with the tables of `source` in place of those of `plan`."""
         lowered, given = self.plan.outputs(), self.source.outputs()
         return [part._replace(table=given[lowered.index(part.table)]) for part in scanned]
 
 
 class _Lowering:
+    """Rewrites expressions to read the stage's output columns, and records which columns those are."""
+
     def __init__(self) -> None:
         self.computed: dict[Expr, Column] = {}
         self.carried: dict[Column, Column] = {}

@@ -9,7 +9,7 @@ from sparkeval.report.tables.display import Cell, DisplayTable, count, estimate,
 from sparkeval.report.view import ANY, Row, View, having, keyed
 from sparkeval.report.wording import left_out, sentences
 
-# With equal scores and n rows in each run, PSI over ten bins exceeds this over n about once in a thousand times.
+# With no drift and n rows in each run, PSI over ten bins exceeds 56 / n about once in a thousand times.
 _PSI_BY_CHANCE = 56
 # PSI's usual reading: under 0.1 is little drift, and over 0.25 is much.
 SOME_DRIFT, MUCH_DRIFT = 0.1, 0.25

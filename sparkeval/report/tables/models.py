@@ -121,7 +121,7 @@ def slices_by_loss(view: View) -> pa.Table | None:
 
 
 def by_loss(view: View, table: pa.Table) -> pa.Table | None:
-    """The same of any table of differences."""
+    """The slices' rows of a table of differences, for the first headline with a test. Significant losses are first."""
     table = view.leading(having(table, metric=view.headlines, model=view.all_models, slice_key=ANY, window_start=None))
     tested = having(table, ci_low=ANY)["metric"].unique().to_pylist()
     metric = next((name for name in view.headlines if name in tested and view.metric(name).sign), None)

@@ -34,7 +34,7 @@ def _by_model(view: View, title: str, metrics: list[str], note: str) -> DisplayT
         figures = [estimate(view, row) for row in found.values()]
         if not (first := next(filter(None, found.values()), None)):
             continue
-        # The place keeps apart models whose names are cut to the same text.
+        # Trailing spaces keep the headings distinct if two models' names are cut to the same text.
         headings = [
             view.model_name(model) + " " * place if view.several_models else "Value"
             for place, model in enumerate(found)

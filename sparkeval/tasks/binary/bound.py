@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from sparkeval.settings import Settings
     from sparkeval.tasks.binary.task import Binary
 
-# Bins for each unit of either model's coordinate: for the whole table, and for a slice.
+# The joint table is a two-dimensional grid of the baseline's score and a challenger's. These are its bins for each unit
+# of `binning.coordinate`: for the whole table, and for a slice.
 _JOINT_BINS, _SLICE_JOINT_BINS = 16, 2
 _SLICE_JOINT_CYCLE = 8
 
@@ -54,7 +55,7 @@ class BoundBinary(BoundTask):
             may_be_empty=settings.has_pending,
         )
         self._valid_labels, self._arrays_of_one, self.tolerance = valid_labels, arrays_of_one, task.tolerance
-        # The scores that are taken to be pairs, by the reason for which another length is invalid.
+        # The score columns that are assumed to hold two elements, by the reason of the check on their length.
         self._pairs: dict[str, Column] = {}
         if task.negative_rate and settings.has_pending:
             raise SettingsError(
@@ -81,7 +82,8 @@ class BoundBinary(BoundTask):
         return (self._negative * (1 / rate) + (1 - self._negative)) * (weight or 1)
 
     def _inputs(self, columns: Mapping[str, str]) -> SimpleNamespace:
-        # The calls are by the place of a named threshold, and under None for the prediction column.
+        # `calls_negative` has a condition for each decision. Its key is the index of a named threshold, or None for the
+        # prediction column.
         inputs = SimpleNamespace(positive=f.equal(self._negative, 0), score=None, probability=None, calls_negative={})
         if "score" in columns:
             inputs.score = score = self._score(columns["score"])
@@ -97,7 +99,7 @@ class BoundBinary(BoundTask):
         if "prediction" in columns:
             field = require(self.schema, "prediction", columns["prediction"], LABELS, "a number, a boolean or text")
             inputs.calls_negative[None] = self._labels.is_negative("prediction", field.column, self.checks)
-        # The call that stands for all of them: that of the prediction, or else that at the first threshold.
+        # The decision that the search and the estimates use: the prediction, or else the first threshold.
         inputs.first_call = inputs.calls_negative.get(None)
         if inputs.first_call is None and self.task.estimated_at is not None:
             inputs.first_call = inputs.score < self.task.estimated_at
@@ -193,7 +195,8 @@ class BoundBinary(BoundTask):
         table = table._replace(values=weights | extremes(pair), bin=up, moments=(first, second))
         if whole_table:
             return table._replace(labels={"baseline_bin": across})
-        # The baseline's bins repeat in a cycle, which bounds a slice's cells. Rows a cycle apart are few.
+        # The baseline's bins wrap around, which limits a slice's cells. Bins that far apart rarely collide, as the two
+        # models' scores are correlated.
         turn = across - f.floor(across * (1 / _SLICE_JOINT_CYCLE)) * _SLICE_JOINT_CYCLE
         return table._replace(codes=codes | {"baseline_bin": Code(turn, _SLICE_JOINT_CYCLE)})
 

@@ -39,7 +39,8 @@ def _rebinned(view: View, model: Model) -> dict[str, Array]:
     score = (cells["min_score"] + cells["max_score"]) / 2
     score = expit(score) if cast("Binary", view.result.task).score_type == "logit" else np.clip(score, 0, 1)
     weight, is_positive = cells["weight"], cells["is_negative"] == 0
-    # Bins of equal weight would put all the high scores in one, so half of a bin's size is the variance in it.
+    # With rare positives, bins of equal weight would put all the high scores in one. So bins are equal in their share
+    # of the weight plus their share of the variance, p (1 - p).
     variance, order = weight * score * (1 - score), np.argsort(score)
     size = np.cumsum((weight / weight.sum() + np.nan_to_num(variance / variance.sum()))[order])
     edges = score[order][np.searchsorted(size, size[-1] * np.arange(1, _BINS) / _BINS)]

@@ -69,13 +69,13 @@ class BinaryLabels:
         return checks
 
     def census(self, shares_with: str) -> list[Aggregation]:
-        """What shows, after the scan, which labels there were."""
+        """The tables that show, after the scan, which labels occurred."""
         if self._valid is None or self._label.kind == "text":
             return [
                 Aggregation("labels", {}, labels={"label": f.raw(column)}, shares_with=shares_with)
                 for column in dict.fromkeys(self._columns)
             ]
-        # The sum tells 0 from -1, and a mix of them from both, for less than a key costs.
+        # Given the count of ones, the sum of the labels gives the counts of 0 and of -1. That is cheaper than a key.
         return [Aggregation("labels", {"sum": total(f.number(self._label))}, shares_with=shares_with)]
 
     def _seen(self, scanned: Sequence[Scanned]) -> dict[str, str]:
@@ -103,7 +103,7 @@ class BinaryLabels:
         return next(part.table.model for part in scanned if part.table.name == "counts")
 
     def valid_pair(self, scanned: Sequence[Scanned]) -> Sequence[str] | None:
-        """Beside 0/1 or -1/+1 a third label is an invalid row, which the scan could not know at the time."""
+        """The two valid labels, if the scan found 0/1 or -1/+1 and others. The next pass rejects the others."""
         seen = self._seen(scanned) if self._valid is None else {}
         pairs = [pair for pair in (("0", "1"), ("-1", "1")) if {*pair} <= {*seen} and identity(self.positive) in pair]
         return pairs[0] if len(seen) > 2 and len(pairs) == 1 else None

@@ -30,7 +30,10 @@ if TYPE_CHECKING:
 
 
 def disagreement_names(place: int | None) -> tuple[str, str]:
-    """Of all rows and of the positive ones: for the prediction column, or for the named threshold at that place."""
+    """The names of the sums of rows on which two models disagree: among all rows, and among the positives.
+
+    `place` is the index of a named threshold, or None for the prediction column.
+    """
     name = "accuracy" if place is None else f"accuracy_{place}"
     return name, f"{name}*positive"
 
@@ -43,7 +46,7 @@ def _outcomes(cells: Cells, place: int | None) -> Counts:
 
 
 def _probability_squares(state: BinaryMeasurer) -> Array:
-    """The Brier score is the mean of (p - y)²."""
+    """The sum of p², derived from the Brier score's sum of (p - y)² = p² - 2py + y²."""
     return np.asarray(state.sum("brier*weight") + 2 * state.sum("positive*probability") - state.sum("positive.squares"))
 
 
@@ -133,7 +136,7 @@ class BinaryMeasurer(ClassificationMeasurer):
         )
 
     def paired_variance(self, name: str, group: Array, baseline: Array) -> Array:
-        """Of a ranking metric's differences."""
+        """The variance of each difference in AUC or average precision between a challenger and the baseline."""
         if not self._paired_variances:
             tables = [self.state.tables[name] for name in ("joint", "slice_joint") if name in self.state.tables]
             if not tables:

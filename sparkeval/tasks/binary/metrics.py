@@ -43,14 +43,18 @@ OF_SCORES = (
 
 
 def _allowing_for_an_absent_label(metric: Metric) -> Metric:
-    """Where one label has no rows, the rows that would tell two models' losses apart the most may just be missing."""
+    """Widens a loss's paired test in groups that have only one label.
+
+    Rows of the missing label are where two models' losses would differ most, and the sample may lack them by chance.
+    """
     if (test := metric.paired) is None:
         return metric
 
     def pair(state: BinaryMeasurer, group: Array, baseline: Array) -> Pairing:
         pairing, size = test.pair(state, group, baseline), state.size[group]
         is_absent = np.minimum(*state.by_label("rows"))[group] == 0
-        # A row of a label with the chance q differs 1 / q times as much as the others. Three or four could be missing.
+        # A row whose label has probability q changes the difference about 1 / q times as much as another row. A count
+        # of 0 is consistent with an expected count of 3 to 4.
         squares = state.total("pairs", f"{metric.name}.squares")[group] / state.weight[group] ** 2
         return pairing._replace(padding=is_absent * 3.5 * squares / size / state.rarer_label[0][group] ** 2)
 
@@ -67,7 +71,7 @@ _OBSERVED_OVER_EXPECTED = Smooth([_POSITIVE, _PROBABILITY], ratio)
 
 
 def _entropy_interval(state: BinaryMeasurer, value: Array, confidence: Confidence) -> Interval:
-    """Its spread shows only in the rows of the rarer label."""
+    """The rarer label's rows cause nearly all the variance, so their number sets the degrees of freedom."""
     spread, rows = _ENTROPIES.spread(state), np.minimum(*state.label_sizes)
     spread = spread._replace(error=spread.error * np.sqrt(rows / (rows - 1)), degrees=np.fmin(spread.degrees, rows - 1))
     return confidence.skewed(value, spread).removed_where(
@@ -76,7 +80,7 @@ def _entropy_interval(state: BinaryMeasurer, value: Array, confidence: Confidenc
 
 
 def _calibration_interval(state: BinaryMeasurer, value: Array, confidence: Confidence) -> Interval:
-    """The reciprocal is a count of positives over what was expected, and has a count's skew."""
+    """Built for the reciprocal, observed over expected positives, which is skewed as a Poisson count is."""
     spread = _OBSERVED_OVER_EXPECTED.spread(state)
     one_more = state.sum("positive.squares") / state.sum("positive.sum") / state.sum("probability.sum")
     inverse = confidence.skewed(1 / value, spread, unseen=one_more * spread.design_effect)
@@ -84,7 +88,7 @@ def _calibration_interval(state: BinaryMeasurer, value: Array, confidence: Confi
 
 
 def _limited_by_rarer_label(metric: Metric) -> Metric:
-    """A paired test that is only as sure as the rarer label's rows make it."""
+    """The metric with a paired test whose degrees of freedom come from the rarer label's rows."""
     test = metric.paired
     assert test
 

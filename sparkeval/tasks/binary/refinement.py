@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sparkeval.settings import Settings
     from sparkeval.tasks.binary.measurer import BinaryMeasurer
 
-# In tolerances, as for a slice's average precision, which is made of the same rates.
+# How many tolerances a slice's rates may be off at the default operating point. Its average precision has as many.
 _DEFAULT_RULE_ALLOWANCE = 10
 
 
@@ -46,13 +46,16 @@ def edges_needed(measurer: BinaryMeasurer, settings: Settings, *, always: bool) 
 
 
 def _is_loose(chosen: Chosen, tolerance: float, is_in_use: bool) -> Array:
-    """A rule that nobody asked for is not worth a read unless the bins blur a slice more than chance does."""
+    """Where binning may have moved recall, FPR or precision by more than is allowed.
+
+    For the default rule, which nobody asked for, that is at least the sampling error.
+    """
     confusion, is_loose = Confusion(chosen.counts, lambda: chosen.squares), np.zeros(len(chosen.threshold), bool)
     for name in ("recall", "fpr", "precision"):
         allowed, cells = np.full(len(is_loose), tolerance), PROPORTIONS[name][1]
         if not is_in_use:
             rows = np.nan_to_num(effective_rows(chosen.counts.of(cells), chosen.squares.of(cells)))
-            # The farthest that the 95% interval of a share of so many rows reaches.
+            # The largest half-width of a 95% interval for a proportion of that many rows.
             allowed = np.maximum(_DEFAULT_RULE_ALLOWANCE * tolerance, 1 / np.sqrt(rows))
         bound = np.minimum(chosen.bounded(name, confusion.estimate(name)).error_bound, 1)
         is_loose |= bound > allowed

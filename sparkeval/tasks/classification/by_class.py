@@ -40,6 +40,7 @@ class ByClassMeasurer(ClassificationMeasurer):
         return np.asarray(cells["group"] * self.class_count + cells[class_key])
 
     def list_places(self, *keys: Array) -> None:
+        """Lists every class in every group if that is affordable. Otherwise slices get only the classes in `keys`."""
         count = self.class_count
         lists_all = "sweep" in self.state.tables or len(self.rows) * count <= _MAX_LISTED
         complete = np.flatnonzero((self.state.is_whole_table | lists_all) & bool(self.classes))
@@ -68,7 +69,7 @@ class ByClassMeasurer(ClassificationMeasurer):
         return self.of_sweep(name) if name in _SWEPT else self.matrices.estimate(name)
 
     def average(self, estimate: Estimate, weights: Array, why: str = "") -> Estimate:
-        """Of the places that have weight; an undefined value among them counts as 0."""
+        """The weighted average over each group's classes. An undefined value counts as 0."""
         total = self.by_group(weights)
         value, bound = (
             ratio(self.by_group(np.nan_to_num(part) * weights), total)
@@ -90,12 +91,14 @@ class ByClassMeasurer(ClassificationMeasurer):
     def average_interval(
         self, name: str, mean: Array, weights: Array, spread: Spread, confidence: Confidence
     ) -> Interval:
+        """The interval of an average over classes. There is none where small classes may bias the average."""
         inflation = np.fmax(np.broadcast_to(spread.design_effect, len(self.rows)), 1)[self.place_group]
         rows = np.fmax(self.rows_behind(name) / inflation, 1)
-        # Near 0 and 1, where the error vanishes, the interval is that of a share of the rows that it rests on.
+        # Near 0 and 1 the standard error vanishes, so the interval falls back on a binomial one.
         shares = weights / self.by_group(weights)[self.place_group]
         found = confidence.of_rare_share(mean, spread, 1 / self.by_group(shares**2 / rows))
-        # A ratio's bias falls with its rows. A plain proportion has none, but for the chance that it has no rows.
+        # F1 and weighted rates have a bias of order 1 / rows. A plain proportion is biased only by the chance,
+        # exp(-rows), that its class has no rows.
         bias = self.by_group(shares * (0.2 / rows if name == "f1" or self.is_weighted else np.exp(-rows) / 2))
         return found.removed_where(bias > _MAX_BIAS * (found.high - found.low) / (2 * confidence.z), _BIASED)
 

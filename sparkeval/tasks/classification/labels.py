@@ -18,7 +18,7 @@ def as_number(name: str) -> float | None:
 
 
 def identity(value: Any) -> str:
-    """Text that is equal for labels that are equal."""
+    """A canonical text for a label: 1, 1.0, "1.0" and True all give "1"."""
     name = label_text(value)
     number = as_number(name)
     return name if number is None or abs(number) >= 2**53 else label_text(number)

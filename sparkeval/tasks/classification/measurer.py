@@ -1,4 +1,4 @@
-"""What both kinds of classification read from a state: sweeps of scores, and calibration."""
+"""What the classification tasks all read from a state: sweeps of scores, and calibration."""
 
 from __future__ import annotations
 

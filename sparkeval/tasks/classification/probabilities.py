@@ -11,7 +11,8 @@ from sparkeval.core.plan import Aggregation, Check, Code
 ROUNDING = 1e-4
 _EPSILON = sys.float_info.epsilon
 _BAND_LOGITS = (-9, -7, -5.5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5.5, 7, 9)
-# By the type of score, the edges of the few bands that serve the clusters' variance. Saved runs rely on them.
+# Bands are a few wide ranges of scores, kept for each bucket of clusters. See `stats.influence`. These are their edges
+# by type of score. Saved runs merge only while they stay the same.
 BAND_EDGES: dict[str, tuple[float, ...]] = {
     "probability": tuple(round(1 / (1 + math.exp(-logit)), 6) for logit in _BAND_LOGITS),
     "logit": _BAND_LOGITS,
@@ -36,6 +37,6 @@ def log_loss(likelihood: Expr) -> Expr:
 
 
 def calibration_bin(probability: Expr) -> Expr:
-    """Which of ten equal bins, with the very edges of scikit-learn's: multiples of 0.1, closed above."""
+    """Which of ten equal bins holds the probability. The edges are scikit-learn's, so 0.3 is in (0.2, 0.3]."""
     edge = f.nearest(f.maximum(probability, 0.075) * 10)
     return edge - (probability <= edge * 0.1)

@@ -1,4 +1,4 @@
-"""Decides whether a read kept the guarantee, and if not, where the next one needs finer bins."""
+"""Decides whether a read's error bounds are within the tolerance, and if not, where the next needs finer bins."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from sparkeval.core.cells import Array, Cells
 if TYPE_CHECKING:
     from sparkeval.tasks.classification.measurer import ClassificationMeasurer
 
-# Each metric's allowance in tolerances: for the whole table, and for a slice.
+# The error bound that each metric may have, as a multiple of the tolerance: for the whole table, and for a slice.
 _ALLOWED = {"roc_auc": (1, 5), "average_precision": (5, 10)}
 _MAX_RAMPS = 500
 _FEW_ROWS = 10
@@ -32,7 +32,8 @@ def refined(measurer: ClassificationMeasurer, binning: Binning) -> Binning | Non
         by_value = np.sqrt(estimate.value * (1 - estimate.value) / rows)
         allowed = np.fmax(part * task.tolerance, np.where(rows < _FEW_ROWS, by_value, series.error(name)) / 2)
         is_loose |= estimate.error_bound > np.where(is_whole_table, whole * task.tolerance, allowed)
-    # Small slices are left to their classes' own standard errors, as an average of AUCs has none.
+    # The bound of an average over classes is checked only for the whole table, as it has no standard error to compare
+    # with in a slice.
     is_loose |= is_whole_table & (measurer.bound_of_average()[series.group] > task.tolerance)
     if not is_loose.any():
         return None
@@ -40,6 +41,7 @@ def refined(measurer: ClassificationMeasurer, binning: Binning) -> Binning | Non
     label = cells["series"] * 2 + cells["is_negative"]
     weights = [cells[name] for name in ("weight", "balanced_weight") if name == "weight" or name in cells]
     share = np.max([weight / np.bincount(label, weight)[label] for weight in weights], axis=0)
+    # A cell is crowded if it holds a large share of its label's weight, compared with the tolerance.
     crowding = share / (task.tolerance * np.where(is_whole_table[cells["series"]], 1, 5))
     is_crowded = (cells["min_score"] < cells["max_score"]) & (crowding > 0.25)
     ramps, is_widespread = dict(binning.ramps), False

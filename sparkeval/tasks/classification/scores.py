@@ -26,7 +26,7 @@ def bind_scores(
     score_type: str = "probability",
     advice: str = "",
 ) -> tuple[Expr, Classes]:
-    """Where there are no `names` yet, `numbered` gives those of an array's elements."""
+    """The vector of scores and its classes. If `names` is empty, `numbered` names an array's elements."""
     schema, is_ordered = bound.schema, True
     if isinstance(given, Mapping):
         names = names or tuple(given)

@@ -1,4 +1,4 @@
-"""The fields and metrics that both kinds of classification have."""
+"""The fields and metrics that the classification tasks share."""
 
 from dataclasses import KW_ONLY, dataclass
 
@@ -24,7 +24,7 @@ class Classification(Task):
     )
 
 
-# A model's inputs give the losses of a row, as each task has its own way to them.
+# Each task computes `log_loss` and `brier` for a row in its own way.
 OF_PROBABILITIES = (
     mean_metric("log_loss", lambda row: row.log_loss, title="Log loss", direction="minimize", least=0),
     mean_metric("brier", lambda row: row.brier, title="Brier score", direction="minimize", least=0),

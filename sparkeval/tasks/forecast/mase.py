@@ -25,7 +25,7 @@ def has_scale(row: Any) -> Expr:
 
 
 def scaled_error(row: Any) -> Expr:
-    """0 where the scale is."""
+    """The absolute error divided by the scale, or 0 where the scale is 0."""
     scaled: Expr = abs(row.prediction - row.label) * has_scale(row) / (row.scale + (1 - has_scale(row)))
     return scaled
 
@@ -50,7 +50,7 @@ MASE_OF_ROWS = _noting_zero_scales(
 
 
 def _mean(state: ForecastMeasurer, of_series: Array) -> tuple[Array, Spread]:
-    """Each series is one observation."""
+    """The mean over each group's series and its spread, with each series as one observation."""
     cells, total = state.series, state.state.sum_by_group
     count = total(cells, np.ones(len(cells)))
     mean = ratio(total(cells, of_series), count)

@@ -33,7 +33,10 @@ _MAX_FINELY_BINNED_CLASSES = 100
 
 
 class BoundMulticlass(BoundTask):
-    """A model's inputs are `is_right`, what follows from its scores, or both for the top few classes."""
+    """What a read keeps for a multiclass task.
+
+    A model's inputs always have `is_right`. Those of `inputs_of_scores` or `bind_top_few` are added if it has scores.
+    """
 
     host: str | None = "confusion"
     bucketed = ("confusion", "counts")
@@ -178,6 +181,7 @@ class BoundMulticlass(BoundTask):
         actual, favourite = self._index(self._label), f.argmax(scores)
         is_other, swept_type = f.differs(f.CLASS_INDEX, actual), swept_as(self.task.score_type)
         label, each_class = {"is_negative": Code(is_other, 2)}, {"class": Code(f.CLASS_INDEX, count)}
+        # For a class's own rows `rival` is 0. For any other row it is 1 + the row's true class.
         rival = {"rival": Code(is_other * (actual + 1), count + 1)} if count <= _MAX_PAIRED_CLASSES else label
         confusion = {"actual": Code(actual, count), "predicted": Code(row.predicted, count)}
         banded = bands(row.swept, swept_type, model, label | each_class)
@@ -244,7 +248,10 @@ class BoundMulticlass(BoundTask):
         return Classes(tuple(ordered), all_numbers(ordered) or len(ordered) <= 2)
 
     def _one_spelling_each(self, seen: Mapping[Column, set[str]]) -> dict[str, str]:
-        """A prediction of 0.50 is the label 0.5. But labels 1.1 and 1.10 may well be two codes."""
+        """Picks one spelling for each class, so that a prediction of "0.50" is the label "0.5".
+
+        Two spellings among the labels are an error, as "1.1" and "1.10" may be different codes.
+        """
         spellings: dict[str, str] = {}
         for name in sorted(seen[self._label]):
             if (first := spellings.setdefault(number_or_text(name), name)) != name:

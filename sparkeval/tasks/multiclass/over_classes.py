@@ -48,7 +48,11 @@ class _Influence:
         return clustered(spread, shifts_from_influence(moved, state.bucket_weight), state.bucket_weight)
 
     def pairing(self, group: Array, baseline: Array) -> Pairing:
-        """Of the four products in the covariance, only that of the two predictions needs the joint table."""
+        """The paired test, from the covariance of the two models' influences.
+
+        Each influence is a label part plus a prediction part, so the covariance has four products. Only that of the two
+        prediction parts needs the joint table.
+        """
         state, twin = self._state, np.arange(len(self._state.rows))
         twin[group] = baseline
         squares, joint = state.column("joint", "weight_squared"), state.state.tables["joint"]
@@ -64,7 +68,8 @@ class _Influence:
         by_label = of_label[same] * (of_label * state.matrices.squares.of("tp fn") + of_predictions)
         by_label = np.where(state.support > 0, by_label + of_label * of_predictions[same], 0)
         covariance, variance = state.by_group(by_label) + state.state.sum_by_group(joint, squares), self._variance()
-        # One more row that each model alone gets right, as for accuracy. A mistake moves the metric by this step.
+        # The padding is one more row that each model alone gets right, as for accuracy. `step_squared` is the square of
+        # what one such row moves the metric by.
         accuracy = state.accuracy.value
         step_squared = (
             np.where(accuracy * (1 - accuracy) > 0, variance / (accuracy * (1 - accuracy)), 1 / state.size) / state.size

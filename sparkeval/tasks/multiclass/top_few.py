@@ -1,4 +1,4 @@
-"""Binds a table that logged only each row's likeliest classes. The work follows those, and not all the classes."""
+"""Binds a table that logged only each row's likeliest classes. The cost does not grow with the number of classes."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -32,7 +32,7 @@ Given = str | Mapping[str, str]
 LabelSets = Column | Expr
 _WANTED = "an array of labels (or, with classes set, a dict of class to 0/1 column)"
 _TOO_MANY_LABELS = "If it holds ids, use Ranking or name another column; else use fewer slices."
-# Finer bins than the sweeps of all the classes can have between them would cost millions of cells.
+# The bins for each unit are shared among the classes, as a full grid for each would make millions of cells.
 _BINS_OF_ALL_CLASSES = 2**17
 
 
@@ -76,7 +76,7 @@ class BoundMultilabel(BoundTask):
         return self._zeros_and_ones(named(role, column), f.vector(column, self._names))
 
     def _holds_indicators(self, column: Column) -> bool:
-        """Lists of one length that hold only 0 and 1, and repeat them, are scikit-learn's matrix and not sets."""
+        """Whether rows look like [0, 1, 0], a flag for each class as in scikit-learn, and not like sets of labels."""
         rows = self.schema.first_rows(column)
         return (
             len({len(row) for row in rows}) == 1

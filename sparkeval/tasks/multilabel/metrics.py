@@ -19,7 +19,7 @@ from sparkeval.stats.intervals import Confidence
 from sparkeval.tasks.classification.by_class import RANKING, SUPPORT, ranking_averages
 from sparkeval.tasks.multilabel.measurer import MultilabelMeasurer
 
-# Each is the hits over a count, which follows from those of the labels that are actual, predicted and both.
+# Each metric is the hits divided by a count. These are its title and that count.
 _RATIOS: dict[str, tuple[str, Callable[[Any, Any, Any], Any]]] = {
     "precision": ("Precision", lambda actual, predicted, hits: predicted),
     "recall": ("Recall", lambda actual, predicted, hits: actual),

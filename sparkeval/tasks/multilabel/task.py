@@ -172,7 +172,7 @@ class Multilabel(Classification):
         return Loss("Wrong labels in a row", metrics.mistakes)
 
     def aligned(self, states: Sequence[State]) -> Sequence[State]:
-        """Macro averages and Hamming loss rest on the classes, so those that are not just found must agree."""
+        """Declared classes must agree between runs, as macro averages and Hamming loss divide by their number."""
         if self.probabilities or self.declared_classes:
             check_same("classes", [sorted(state.classes.names) for state in states])
         return matched_by_name(states)

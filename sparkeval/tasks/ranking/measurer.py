@@ -18,7 +18,10 @@ SCORED = "scored"
 
 
 def kept_as(name: str) -> str:
-    """A skipped query adds 0 to every sum, so a product with `SCORED` is no new sum."""
+    """The name of the stored sum that equals this one: "ndcg*scored" is "ndcg*weight".
+
+    A skipped query adds 0 to every sum, so multiplying by `SCORED` changes nothing.
+    """
     if name == f"{SCORED}.squares":
         return f"{SCORED}*weight"
     others = [part for part in name.split("*") if part != SCORED]
@@ -26,7 +29,7 @@ def kept_as(name: str) -> str:
 
 
 def noted(counts: Array, one: str, several: str) -> dict[int, str]:
-    """For each group that has a count, the words that follow it."""
+    """A note such as "3 queries" for each group whose count is not 0."""
     return {
         int(group): f"{counts[group]:,.0f} {one if counts[group] == 1 else several}" for group in np.flatnonzero(counts)
     }
@@ -41,7 +44,7 @@ class RankingMeasurer(Measurer):
         return super().sum(kept_as(name))
 
     def among(self, term: str) -> RankingMeasurer:
-        """The state as a sample of the queries that a term weighs, so that the others add nothing to its size."""
+        """A copy whose sample size counts only the queries to which the term gives weight."""
         sample = copy(self)
         sample.size = effective_rows(self.sum(f"{term}.sum"), self.sum(f"{term}.squares"))
         if self.is_clustered:
@@ -50,7 +53,7 @@ class RankingMeasurer(Measurer):
 
     @cached_property
     def sizes(self) -> Columns:
-        """Rows are the table's."""
+        """The sizes, with `rows` counting the input's rows and not its queries."""
         sizes = super().sizes
         return sizes | {"rows": sizes["rows"] - self.rows + self._table_rows}
 

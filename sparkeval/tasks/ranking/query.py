@@ -26,7 +26,7 @@ _MISSES_ABOVE_HIT = _CHANCE_OF_HIT * (q.ITEMS_ABOVE_TIE - q.HITS_ABOVE_TIE + (q.
 
 
 def _share(part: Expr, whole: Expr) -> Expr:
-    """0 where the whole is. Rounding must not take it past 1."""
+    """part / whole, or 0 where both are 0. It is capped at 1 against rounding."""
     return f.minimum(part / f.maximum(whole, 5e-324), 1)
 
 
@@ -35,7 +35,7 @@ class Query(NamedTuple):
 
     ranked: Expr
     best: Expr
-    # The table's rows that it has.
+    # How many of the input's rows the query has.
     rows: Expr
 
     @staticmethod
@@ -67,7 +67,7 @@ class Query(NamedTuple):
 
     @property
     def pairs(self) -> Expr:
-        """Of a relevant item and another."""
+        """The number of pairs of a relevant and an irrelevant item."""
         return self.relevant * (self.rows - self.relevant)
 
     def auc(self) -> Expr:

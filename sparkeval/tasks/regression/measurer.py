@@ -63,14 +63,14 @@ class RegressionMeasurer(Measurer):
 
     @property
     def is_exact(self) -> bool:
-        """Spark's weighted covariance loses digits to a label with a large offset."""
+        """Never, so that a small table is read exactly: Spark's weighted covariance is imprecise for large labels."""
         return False
 
     def score_cells(self) -> list[Cells]:
         return [self.state.tables[name] for name in ("residuals", "predictions") if name in self.state.tables]
 
     def refined(self, binning: Binning, settings: Settings) -> Binning | None:
-        """Predictions that lie close together for their size share a few cells, which matters if drift is gated."""
+        """Finer bins if a gate tests drift and the predictions crowd into a few cells, as 1000.1 to 1000.2 would."""
         if binning.fineness >= _FINEST or not any(gate.condition.metric in SCORE_DRIFT for gate in settings.gates):
             return None
         tables = [*self.score_cells(), *self.pending_cells]
