@@ -35,7 +35,17 @@ _FORMAT_1_NOTE = "the interval was saved by an earlier release, and takes the we
 
 
 def load(target: str | os.PathLike[str], run_id: str | None = None, *, spark: SparkSession | None = None) -> Result:
-    """The run with that id from a target, or else the latest."""
+    """Open a saved run, with no rescan.
+
+    Parameters
+    ----------
+    target
+        The path or "table:NAME" that `Result.write` was given.
+    run_id
+        The run's id; by default the run that was written last.
+    spark
+        The session, for a target that only Spark reaches.
+    """
     record = store.read(target, run_id, spark=lambda: spark or get_spark())
     result = Result.from_record(record)
     if result.format_1_state:
@@ -73,9 +83,21 @@ def _with_format_1_note(rows: pa.Table) -> pa.Table:
 
 
 def merge(results: Iterable[Result], *, gates: Any = None) -> Result:
-    """The result of one scan over the rows of all the runs.
+    """Roll results up into the one that a single scan over all their rows would give.
 
-    The first run's gates apply unless others are given, but for those that need a reference, as a roll-up has none.
+    Parameters
+    ----------
+    results
+        Results of the same tasks and settings over different rows, from `evaluate` or `load`.
+    gates
+        The gates to test. By default the first run's, except those that need a reference, as a roll-up has none.
+
+    Examples
+    --------
+    >>> from sparkeval import Regression, evaluate, merge
+    >>> days = [{"y": [1, 2], "p": [2, 3]}, {"y": [5], "p": [9]}]
+    >>> merge(evaluate(day, Regression("y", "p")) for day in days)["mae"]
+    2.0
     """
     results = list(results)
     if not results or not all(isinstance(result, Result) for result in results):

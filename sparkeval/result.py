@@ -82,7 +82,15 @@ class Result(RunResult):
         return result
 
     def against(self, reference: Result | FirstRun, *, gates: Any = None) -> Result:
-        """This run compared with an earlier one, with no rescan. Its own gates apply unless others are given."""
+        """This run compared with an earlier one, as a new result, with no rescan.
+
+        Parameters
+        ----------
+        reference
+            The earlier result, from `evaluate`, `load` or `previous_run`.
+        gates
+            The gates to test; by default this run's own.
+        """
         settings = self.settings if gates is None else dataclasses.replace(self.settings, gates=gates)
         check_reference(settings, reference)
         earlier = reference if isinstance(reference, Result) else None
@@ -103,6 +111,7 @@ class Result(RunResult):
         return not ours.isdisjoint(theirs)
 
     def to_pandas(self, name: str = "metrics") -> pd.DataFrame:
+        """The table of that name, such as "metrics" or "curves", as a pandas DataFrame."""
         try:
             return self.table(name).to_pandas()
         except pa.ArrowInvalid:
@@ -110,6 +119,7 @@ class Result(RunResult):
             return self.table(name).to_pandas(timestamp_as_object=True)
 
     def to_spark(self, name: str = "metrics", *, spark: SparkSession | None = None) -> DataFrame:
+        """The table of that name as a Spark DataFrame, in the session `spark` or else the active one."""
         return to_spark(spark or get_spark(), self.table(name))
 
     def write(
@@ -121,11 +131,23 @@ class Result(RunResult):
         replace: bool = False,
         spark: SparkSession | None = None,
     ) -> str:
-        """Add this run to a path or to `table:NAME`, and return its id.
+        """Save this run beside the target's other runs, and return its id.
 
-        A rerun replaces the run with its id. Writing over another task or label, or a roll-up over a run that is
-        none or is one of its parts, takes `replace=True`. Without `format`, a target keeps the one it has, and a
-        new one is Parquet, or Delta in a catalog that has it.
+        Parameters
+        ----------
+        target
+            A path, or "table:NAME".
+        format
+            "parquet" or "delta". By default a target keeps the one it has, and a new one is Parquet, or Delta in a
+            catalog that has it.
+        run_id
+            The run's name. A rerun replaces the run with its id. By default the id that this result already has, or
+            else one made from the time.
+        replace
+            True to overwrite a run that this is no rerun of: one of another task or label, or, if this is a roll-up,
+            a run that is not a roll-up or is one of its parts.
+        spark
+            The session, for a target that only Spark reaches.
         """
         if run_id is None:
             run_id = self.run_id or f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:6]}"
@@ -201,13 +223,33 @@ class Result(RunResult):
         return html
 
     def plot(self, name: str, model: str | None = None, *, task: str | None = None) -> Any:
-        """One of the report's charts as a plotly figure, such as "roc"."""
+        """One of the report's charts as a plotly figure.
+
+        Parameters
+        ----------
+        name
+            The chart, such as "roc". The error for an unknown name lists those that this result has.
+        model
+            The model to draw alone. By default all, or the baseline in a chart that has room for one.
+        task
+            The task's name, if there are several.
+        """
         from sparkeval.report.figures import figure
 
         return figure(self, name, model, task)
 
     def log_to_mlflow(self, **options: Any) -> Any:
-        """Log the metrics, and the report if plotly is installed, to an MLflow run."""
+        """Log the metrics, and the report if plotly is installed, to an MLflow run. Returns that run's id.
+
+        Parameters
+        ----------
+        run_id
+            The MLflow run; by default the active one, or else a new one, which is ended.
+        prefix
+            Text such as "test" to start each name with, which keeps several results apart in one run.
+        step
+            MLflow's step for the metrics.
+        """
         from sparkeval.tracking import log_to_mlflow
 
         return log_to_mlflow(self, self.to_html() if find_spec("plotly") else None, **options)

@@ -35,6 +35,9 @@ from tests.sources.sources import write_text
         "Mean",
         "Sum",
         "Ratio",
+        "Gate",
+        "TimeWindow",
+        "merge",
     ],
 )
 def test_a_docstring_names_every_parameter_and_its_example_runs(name):

@@ -74,10 +74,12 @@ class RunResult:
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """The names of the classes, for a result of one task."""
         return self.part().classes
 
     @property
     def baseline(self) -> str | None:
+        """The model that the others are compared with, if there is one."""
         return self.part().baseline
 
     def table(self, name: str, *, whole_table_only: bool = False) -> pa.Table:
@@ -115,7 +117,23 @@ class RunResult:
         operating_point: str | None = None,
         window: str | date | None = None,
     ) -> float | None:
-        """One value, or None where it is undefined. Keys left out must be null or have only one choice."""
+        """One value of a metric, or None where it is undefined.
+
+        Parameters
+        ----------
+        metric
+            The metric's name, such as "roc_auc".
+        task, model
+            Their names, needed where several have the metric.
+        slice
+            A value for each of the slice's columns, such as {"country": "DE"}; by default the whole table.
+        class_name
+            The class, for a metric that each class has.
+        threshold, operating_point
+            One of the task's. By default the prediction column, or else the only named threshold.
+        window
+            Any date or time inside the window; by default all time.
+        """
         if metric not in self:
             known = [name for part in self.parts.values() for name in part.catalogue]
             raise ResultLookupError(f"This result has no metric {metric!r}. {suggestion(metric, known)}")
@@ -138,7 +156,13 @@ class RunResult:
         threshold: float | None = None,
         window: str | date | None = None,
     ) -> pd.DataFrame:
-        """The labelled grid, with actual classes in rows. With weights it holds sums of weight."""
+        """The confusion matrix as a pandas DataFrame, with actual classes in rows. With weights it holds their sums.
+
+        Parameters
+        ----------
+        task, slice, model, threshold, window
+            Which matrix, as for `value`.
+        """
         return self.part(task, "accuracy").confusion_matrix(
             slice=slice, model=model, threshold=threshold, window=window
         )
@@ -154,7 +178,17 @@ class RunResult:
         operating_point: str | None = None,
         task: str | None = None,
     ) -> pa.Table:
-        """Each group's rates beside the baseline group's. `column` is one of the slices; see `Fairness`."""
+        """Each group's rates beside the baseline group's.
+
+        Parameters
+        ----------
+        column
+            The column whose values are the groups. It must be one of the slices.
+        baseline_group, favourable, min_rows, threshold, operating_point
+            As for `Fairness`.
+        task
+            The task's name, if there are several.
+        """
         options = {"baseline_group": baseline_group, "favourable": favourable, "min_rows": min_rows}
         entry = Fairness.from_mapping(
             {"column": column, "threshold": threshold, "operating_point": operating_point, **options}
@@ -174,19 +208,45 @@ class RunResult:
         model: Any = None,
         window: str | date | None = None,
     ) -> pa.Table:
-        """The rows in bands of equal weight, the highest scores first. `gain` is cumulative."""
+        """The gains table: the rows in bands of equal weight, the highest scores first. `gain` is cumulative.
+
+        Parameters
+        ----------
+        bands
+            How many bands; 10 gives deciles.
+        task, slice, model, window
+            Which rows, as for `value`.
+        """
         if (bands := whole(1)("bands", bands)) > _MAX_BANDS:
             raise SettingsError(f"bands is {bands:,}, but the limit is {_MAX_BANDS:,}.")
         return self.part(task, "gini").gains(bands, slice, model, window)
 
     def across(self, column: str | tuple[str, ...], *, task: str | None = None) -> pa.Table:
-        """Each metric's `mean` and `std` over the slices of a column, such as cross-validation folds."""
+        """Each metric's `mean` and `std` over the slices of a column, such as cross-validation folds.
+
+        Parameters
+        ----------
+        column
+            One of the slices: a column, or a tuple of crossed columns.
+        task
+            The task's name, if there are several.
+        """
         return self.part(task).across(column)
 
     def weakest_slices(
         self, metric: str | None = None, limit: int | None = None, *, task: str | None = None
     ) -> pa.Table:
-        """Slices by how far they are surely behind the whole table, the worst first."""
+        """The slices, the worst first, by how far they are behind the whole table once chance is allowed for.
+
+        Parameters
+        ----------
+        metric
+            The metric to rank by; by default the task's main one.
+        limit
+            The most rows to return.
+        task
+            The task's name, if there are several.
+        """
         return self.part(task, metric).weakest_slices(metric, limit)
 
 

@@ -25,7 +25,26 @@ def _read_zone(name: str, value: Any) -> str:
 
 @dataclass(frozen=True)
 class TimeWindow(Declared):
-    """Calendar windows over a date or timestamp column. Weeks start on Monday; a date never shifts."""
+    """Calendar windows over a date or timestamp column, each of which gets its own metrics.
+
+    Parameters
+    ----------
+    column
+        The column of dates or timestamps. A date is never shifted to another day by a time zone.
+    every
+        "hour", "day", "week" or "month". Weeks start on Monday.
+    timezone
+        The zone whose calendar the windows follow, such as "Europe/Paris".
+    source_timezone
+        The zone of times that carry none. They need it unless `timezone` is UTC.
+
+    Examples
+    --------
+    >>> from sparkeval import Regression, TimeWindow, evaluate
+    >>> table = {"y": [1, 2], "p": [2, 5], "day": ["2027-01-31", "2027-02-01"]}
+    >>> evaluate(table, Regression("y", "p"), window=TimeWindow("day", "month")).value("mae", window="2027-02-14")
+    3.0
+    """
 
     column: str = setting(read.column, "the column of dates or timestamps")
     every: str = setting(

@@ -113,7 +113,35 @@ def _read_gate_windows(name: str, value: Any) -> bool | str:
 
 @dataclass(frozen=True)
 class Gate(Declared):
-    """A rule that a model must meet. It fails on an undefined value, and when it matches nothing."""
+    """A rule that a model must meet. It fails on an undefined value, and when it matches nothing.
+
+    Parameters
+    ----------
+    rule
+        Such as "roc_auc >= 0.8", "roc_auc.ci_low >= 0.8", "log_loss.difference.ci_high < 0" against the baseline
+        model, or "roc_auc.change > -0.01" against the reference run.
+    task
+        Of several tasks, the one to test; by default each that has the metric.
+    model
+        The model to test; by default all but the baseline.
+    slices
+        True to test every slice instead of the whole table, or the slices to test.
+    min_rows
+        Slices and windows with fewer rows are skipped.
+    windows
+        True to test each time window instead of all time, or "latest" for the last alone.
+    class_name, threshold
+        The class or the named threshold to test; by default each.
+    operating_point
+        One of the task's operating points, to test there instead of at the named thresholds.
+
+    Examples
+    --------
+    >>> from sparkeval import Gate, Regression, evaluate
+    >>> table = {"y": [1, 2], "p": [2, 5], "shop": ["a", "b"]}
+    >>> evaluate(table, Regression("y", "p"), slices="shop", gates=Gate("mae <= 2", slices=True)).passed
+    False
+    """
 
     rule: str = setting(_read_rule, "the condition to meet, such as 'roc_auc.ci_low >= 0.8'")
     _: KW_ONLY
