@@ -112,13 +112,20 @@ class Task(Declared):
         return tuple(by_model(next(iter(self.column_fields(per_model=True).values()), "")))
 
     def columns_of(self, model: str | None) -> dict[str, str]:
-        """By field, the columns that one model is evaluated on."""
-        place, per_model = self.models.index(model), self.column_fields(per_model=True)
-        return {
-            name: [*by_model(given).values()][place if name in per_model else 0]
-            for name, given in self.column_fields().items()
-            if name in per_model or isinstance(given, str)
-        }
+        """By field, the columns that one model is evaluated on.
+
+        Fields that name the same models are matched by name, and others by position.
+        """
+        columns, per_model = {}, self.column_fields(per_model=True)
+        for name, given in self.column_fields().items():
+            if name in per_model:
+                own = by_model(given)
+                columns[name] = (
+                    own[model] if own.keys() == {*self.models} else [*own.values()][self.models.index(model)]
+                )
+            elif isinstance(given, str):
+                columns[name] = given
+        return columns
 
     @cached_property
     def catalogue(self) -> dict[str, Metric]:

@@ -105,3 +105,10 @@ def test_a_model_trained_on_sampled_negatives_is_corrected(run, score_type):
 def test_mistakes_are_named(fields, cause):
     with pytest.raises(SettingsError, match=cause):
         Binary("y", "s", **fields)
+
+
+def test_a_score_and_a_prediction_of_the_same_name_are_one_model():
+    table = {"y": [0, 1], "good": [0.1, 0.9], "bad": [0.9, 0.1], "right": [0, 1], "wrong": [1, 0]}
+    result = evaluate(table, Binary("y", {"a": "good", "b": "bad"}, prediction={"b": "wrong", "a": "right"}))
+    assert [result.value(metric, model="a") for metric in ("roc_auc", "accuracy")] == [1, 1]
+    assert [result.value(metric, model="b") for metric in ("roc_auc", "accuracy")] == [0, 0]
