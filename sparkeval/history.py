@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 from sparkeval import store
 from sparkeval.analysis.gate_checks import check_gates, uses_reference
 from sparkeval.analysis.task_result import TaskResult
+from sparkeval.core.fields import run_id_text
 from sparkeval.core.state import State, merge_states
 from sparkeval.errors import MergeError, StoreError, check_same, listed
 from sparkeval.result import Result, saved_runs
@@ -34,7 +36,9 @@ _WITH_INTERVALS = ("metrics", "comparison", "calibration")
 _FORMAT_1_NOTE = "the interval was saved by an earlier release, and takes the weights as unrelated to the outcomes"
 
 
-def load(target: str | os.PathLike[str], run_id: str | None = None, *, spark: SparkSession | None = None) -> Result:
+def load(
+    target: str | os.PathLike[str], run_id: str | date | None = None, *, spark: SparkSession | None = None
+) -> Result:
     """Open a saved run, with no rescan.
 
     Parameters
@@ -46,7 +50,7 @@ def load(target: str | os.PathLike[str], run_id: str | None = None, *, spark: Sp
     spark
         The session, for a target that only Spark reaches.
     """
-    record = store.read(target, run_id, spark=lambda: spark or get_spark())
+    record = store.read(target, None if run_id is None else run_id_text(run_id), spark=lambda: spark or get_spark())
     result = Result.from_record(record)
     if result.format_1_state:
         saved = _tables_as_saved(open_saved(target, lambda: spark or get_spark()), record)
@@ -99,6 +103,8 @@ def merge(results: Iterable[Result], *, gates: Any = None) -> Result:
     >>> merge(evaluate(day, Regression("y", "p")) for day in days)["mae"]
     2.0
     """
+    if isinstance(results, Result):
+        raise MergeError("merge takes a list of results, as in merge([monday, tuesday]), but was given one result.")
     results = list(results)
     if not results or not all(isinstance(result, Result) for result in results):
         raise MergeError("merge needs one or more results, from evaluate or load.")

@@ -1,6 +1,7 @@
 """Saved runs: loading them, and rolling them up."""
 
 import shutil
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -230,3 +231,14 @@ def test_format_1_keeps_a_threshold_for_each_slice_and_serves_as_a_reference(tmp
         again = evaluate_locally(rows, earlier.settings.task, weight=earlier.settings.weight, reference=earlier)
         for row in again.metrics.filter(pc.field("metric") == "score_ks").to_pylist():
             assert row["value"] <= row["error_bound"] + 1e-9 < 0.1
+
+
+@pytest.mark.parametrize("run_id", [date(2027, 1, 1), 20270101])
+def test_a_run_loads_by_the_date_or_number_that_it_was_written_under(tmp_path, run_id):
+    evaluate_locally(predictions(20), SCORED).write(tmp_path, run_id=run_id)
+    assert load(tmp_path, run_id).run_id == str(run_id)
+
+
+def test_merge_asks_for_a_list_when_given_one_result():
+    with pytest.raises(MergeError, match="a list of results"):
+        merge(evaluate_locally(predictions(20), SCORED))
