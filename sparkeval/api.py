@@ -1,4 +1,4 @@
-"""Checks the settings, scans until the guarantee is kept, and finalises."""
+"""`evaluate`: checks the settings, opens the data, reads it, and returns the result."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from sparkeval.core.task import Task
 from sparkeval.engines.choosing import Scanner, explained
 from sparkeval.engines.schema import SourceSchema
 from sparkeval.errors import DataError, SettingsError, SparkevalError
-from sparkeval.passes import bind_tasks, read_until_sure
+from sparkeval.passes import bind_tasks, read_until_accurate
 from sparkeval.report import progress
 from sparkeval.result import FirstRun, Result, check_reference
 from sparkeval.settings import Fairness, Gate, Settings, TimeWindow
@@ -124,13 +124,14 @@ def evaluate(
 def run(
     data: Any, settings: Settings, spark: SparkSession | None = None, reference: Result | FirstRun | None = None
 ) -> Result:
+    """`evaluate`, for settings that are already parsed. The command and `Evaluator` call this."""
     check_reference(settings, reference)
     started = time.perf_counter()
     source = open_source(data, settings, spark)
     schema, scanner, snapshot = SourceSchema(source), Scanner(source, settings), source.snapshot
     with _reading(source):
         planners = bind_tasks(settings, schema)
-        result = read_until_sure(settings, planners, scanner.scan, scanner.expected_rows(), schema.reads)
+        result = read_until_accurate(settings, planners, scanner.scan, scanner.expected_rows(), schema.reads)
     rows = sum(result.info[count] for count in COUNTS)
     # A batch of a stream may well be empty. Files or a table with nothing to evaluate are a mistake.
     if not rows and isinstance(data, str | os.PathLike | list | tuple):
@@ -149,7 +150,7 @@ def run(
 
 @contextmanager
 def _reading(source: Source) -> Iterator[None]:
-    """Names the cause of a failure. A file that changed meanwhile is the cause of any, and spoils a success."""
+    """Replaces an error during the read with its likely cause. Raises if a file changed, even after a success."""
     try:
         yield
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Results from saved tallies, with no rescan."""
+"""`load` and `merge`, which make results from saved states with no rescan."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 from sparkeval import store
 from sparkeval.analysis.gate_checks import check_gates, uses_reference
 from sparkeval.analysis.task_result import TaskResult
+from sparkeval.core.fields import run_id_text
 from sparkeval.core.state import State, merge_states
 from sparkeval.errors import MergeError, StoreError, check_same, listed
 from sparkeval.result import Result, saved_runs
@@ -31,24 +33,39 @@ if TYPE_CHECKING:
 # What the cells mean depends on these. The rest only say which rows were read, or how to show them.
 _OPTIONS_THAT_MUST_AGREE = ("slices", "weight", "cluster", "window", "model", "baseline_name", "search")
 _WITH_INTERVALS = ("metrics", "comparison", "calibration")
-_OLD_WEIGHTS = "the interval was saved by an earlier release, and takes the weights as unrelated to the outcomes"
+_FORMAT_1_NOTE = "the interval was saved by an earlier release, and takes the weights as unrelated to the outcomes"
 
 
-def load(target: str | os.PathLike[str], run_id: str | None = None, *, spark: SparkSession | None = None) -> Result:
-    """The run with that id from a target, or else the latest."""
-    record = store.read(target, run_id, spark=lambda: spark or get_spark())
+def load(
+    target: str | os.PathLike[str], run_id: str | date | None = None, *, spark: SparkSession | None = None
+) -> Result:
+    """Open a saved run, with no rescan.
+
+    Parameters
+    ----------
+    target
+        The path or "table:NAME" that `Result.write` was given.
+    run_id
+        The run's id; by default the run that was written last.
+    spark
+        The session, for a target that only Spark reaches.
+    """
+    record = store.read(target, None if run_id is None else run_id_text(run_id), spark=lambda: spark or get_spark())
     result = Result.from_record(record)
     if result.format_1_state:
         saved = _tables_as_saved(open_saved(target, lambda: spark or get_spark()), record)
         result.part().saved_tables = {
-            name: _noted(rows) if result.settings.weight else rows for name, rows in saved.items()
+            name: _with_format_1_note(rows) if result.settings.weight else rows for name, rows in saved.items()
         }
     result.target = store.canonical_name(target)
     return result
 
 
 def _tables_as_saved(backend: Backend, record: store.Record) -> dict[str, pa.Table]:
-    """Format 1 lacks the sums of today's intervals, so the tables that hold its own are read, if they are whole."""
+    """The saved tables that have intervals, or none if they are half written.
+
+    A state of format 1 lacks the sums to compute its intervals again.
+    """
     key = {"run_id": record.run_id}
     with suppress(StoreError):
         found = {
@@ -60,25 +77,41 @@ def _tables_as_saved(backend: Backend, record: store.Record) -> dict[str, pa.Tab
     return {}
 
 
-def _noted(rows: pa.Table) -> pa.Table:
+def _with_format_1_note(rows: pa.Table) -> pa.Table:
     if "note" not in rows.column_names:
         return rows
     is_unnoted = pc.and_(rows["ci_low"].is_valid(), rows["note"].is_null())
-    return rows.set_column(rows.column_names.index("note"), "note", pc.if_else(is_unnoted, _OLD_WEIGHTS, rows["note"]))
+    return rows.set_column(
+        rows.column_names.index("note"), "note", pc.if_else(is_unnoted, _FORMAT_1_NOTE, rows["note"])
+    )
 
 
 def merge(results: Iterable[Result], *, gates: Any = None) -> Result:
-    """The result of one scan over the rows of all the runs.
+    """Roll results up into the one that a single scan over all their rows would give.
 
-    The first run's gates apply unless others are given, but for those that need a reference, as a roll-up has none.
+    Parameters
+    ----------
+    results
+        Results of the same tasks and settings over different rows, from `evaluate` or `load`.
+    gates
+        The gates to test. By default the first run's, except those that need a reference, as a roll-up has none.
+
+    Examples
+    --------
+    >>> from sparkeval import Regression, evaluate, merge
+    >>> days = [{"y": [1, 2], "p": [2, 3]}, {"y": [5], "p": [9]}]
+    >>> merge(evaluate(day, Regression("y", "p")) for day in days)["mae"]
+    2.0
     """
+    if isinstance(results, Result):
+        raise MergeError("merge takes a list of results, as in merge([monday, tuesday]), but was given one result.")
     results = list(results)
     if not results or not all(isinstance(result, Result) for result in results):
         raise MergeError("merge needs one or more results, from evaluate or load.")
     first = results[0]
     check_same("the set of tasks", [sorted(map(str, result.parts)) for result in results])
     for name in first.parts:
-        meanings = [_meaning(result.parts[name]) for result in results]
+        meanings = [_what_must_agree(result.parts[name]) for result in results]
         for key in meanings[0]:
             check_same(key.removesuffix("_name"), [meaning[key] for meaning in meanings])
     origins = _origins(results)
@@ -104,7 +137,7 @@ def merge(results: Iterable[Result], *, gates: Any = None) -> Result:
 
 
 def _origins(results: list[Result]) -> dict[str, list[Any]]:
-    """The scans, the snapshots and the saved runs that the results hold. None may be held twice."""
+    """The entries of a roll-up's `info` that say what it was made from. Raises if any rows would count twice."""
     scans, snapshots = (
         [entry for run in results for entry in run.info.get(name, ())] for name in ("scans", "snapshots")
     )
@@ -144,7 +177,7 @@ def _repeated(values: Iterable[Hashable]) -> list[Any]:
     return [value for value, count in Counter(values).items() if count > 1]
 
 
-def _meaning(part: TaskResult) -> dict[str, Any]:
+def _what_must_agree(part: TaskResult) -> dict[str, Any]:
     options = {name: getattr(part.settings, name) for name in _OPTIONS_THAT_MUST_AGREE}
     slices = sorted(tuple(sorted(names)) for names in part.settings.slices)
     return {

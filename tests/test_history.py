@@ -1,6 +1,7 @@
 """Saved runs: loading them, and rolling them up."""
 
 import shutil
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from sparkeval import Binary, MergeError, Multiclass, Regression, StoreError, load, merge
-from sparkeval.analysis import task_result
+from sparkeval.analysis import task_tables
 from sparkeval.tables import OPTIONAL, WRITTEN
 from tests import oracles
 from tests.evaluating import evaluate_locally
@@ -204,8 +205,8 @@ def test_a_run_of_many_slices_is_written_in_parts(tmp_path, monkeypatch, without
     table = predictions(600) | {"shop": np.arange(600) % 23}
     tasks = {"click": Binary("y", "s"), "watch": Regression("amount", "estimate")}
     whole, parted = (evaluate_locally(table, tasks, slices="shop") for _ in range(2))
-    monkeypatch.setattr(task_result, "_GROUPS_A_PART", 5)
-    monkeypatch.setattr(task_result, "_ROWS_A_PIECE", 100)
+    monkeypatch.setattr(task_tables, "_GROUPS_PER_PART", 5)
+    monkeypatch.setattr(task_tables, "_ROWS_PER_PIECE", 100)
     assert parted.part("click").is_large("metrics")
     parted.write(tmp_path, format, "run")
     places = ("task", "slice_value", "metric", "operating_point", "threshold", "actual", "predicted", "bin_low")
@@ -230,3 +231,14 @@ def test_format_1_keeps_a_threshold_for_each_slice_and_serves_as_a_reference(tmp
         again = evaluate_locally(rows, earlier.settings.task, weight=earlier.settings.weight, reference=earlier)
         for row in again.metrics.filter(pc.field("metric") == "score_ks").to_pylist():
             assert row["value"] <= row["error_bound"] + 1e-9 < 0.1
+
+
+@pytest.mark.parametrize("run_id", [date(2027, 1, 1), 20270101])
+def test_a_run_loads_by_the_date_or_number_that_it_was_written_under(tmp_path, run_id):
+    evaluate_locally(predictions(20), SCORED).write(tmp_path, run_id=run_id)
+    assert load(tmp_path, run_id).run_id == str(run_id)
+
+
+def test_merge_asks_for_a_list_when_given_one_result():
+    with pytest.raises(MergeError, match="a list of results"):
+        merge(evaluate_locally(predictions(20), SCORED))

@@ -41,7 +41,7 @@ def changes(
         def test(difference: Array) -> Test:
             if not earlier or not len(earlier.value):
                 raise NoIntervalError(_NOT_MEASURED)
-            both = _joined(required_interval(block), required_interval(earlier), reference.shares_buckets)
+            both = _concatenated(required_interval(block), required_interval(earlier), reference.shares_buckets)
             return unpaired_test(
                 np.append(block.value, earlier.value), both, place, len(place) + twin, block.confidence
             )
@@ -67,8 +67,8 @@ def _earlier_block(block: Block, reference: Reference) -> Block | None:
     return next((earlier for earlier in blocks if decision(earlier.places) == decision(block.places)), None)
 
 
-def _joined(first: Interval, second: Interval, shares_buckets: bool) -> Interval:
-    """The places of one run, and then those of the other."""
+def _concatenated(first: Interval, second: Interval, shares_buckets: bool) -> Interval:
+    """One interval with the places of both runs, so that `unpaired_test` can index into either."""
 
     def spread(name: str) -> Array:
         return np.concatenate([np.broadcast_to(getattr(own.spread, name), len(own.low)) for own in (first, second)])

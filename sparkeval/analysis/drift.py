@@ -37,13 +37,13 @@ class Drift:
 
     @cached_property
     def _scores(self) -> tuple[Cells, Cells, Array, int]:
-        """The arguments of `stats.drift`, with a pair for each group and class."""
+        """The arguments of `stats.drift.in_deciles`. Each group and class makes one pair."""
         reference = self.reference
         if not reference.measurer.score_cells():
             raise NoIntervalError("the reference has no scores")
         (ours, width), (theirs, their_width) = map(score_cells, (self.measurer, reference.measurer))
         classes = reference.class_places if width > 1 else np.zeros(1, np.intp)
-        # One more series, which is empty, stands for every twin that is missing.
+        # A group with no twin is paired with an extra, empty series.
         missing = len(reference.measurer.rows) * their_width
         twin = reference.twin[:, None] * their_width + classes
         twin = np.where((reference.twin[:, None] < 0) | (classes >= their_width), missing, twin)
@@ -53,7 +53,9 @@ class Drift:
         reference = self.reference
         if role == "predicted" and reference.measurer.score_cells():
             raise NoIntervalError("the reference has scores, but this run has predictions alone")
-        ours, theirs = (_plain(own.class_cells(role), "class").regroup() for own in (self.measurer, reference.measurer))
+        ours, theirs = (
+            _concatenated(own.class_cells(role), "class").regroup() for own in (self.measurer, reference.measurer)
+        )
         rows = [
             own.rows + own.sizes["rows_pending"] * (role == "predicted") for own in (self.measurer, reference.measurer)
         ]
@@ -79,6 +81,7 @@ class Drift:
         return self.estimate(Bounded(*np.where(is_defined, found, NAN)), has_empty_bin)
 
     def estimate(self, by_pair: Bounded, has_empty_bin: Array | None = None) -> Estimate:
+        """For each group, the largest value among its classes, with a note that names the class."""
         count = len(self.measurer.rows)
         if not count:
             return Estimate(np.empty(0))
@@ -96,7 +99,7 @@ class Drift:
         return Estimate(found.likely, _NOTHING_TO_COMPARE, error_bound=bound, notes=notes)
 
 
-def _plain(tables: Sequence[Cells], *keys: str) -> Cells:
+def _concatenated(tables: Sequence[Cells], *keys: str) -> Cells:
     """The tables as one, with nothing but what drift reads."""
 
     def plain(cells: Cells) -> Cells:
@@ -108,9 +111,9 @@ def _plain(tables: Sequence[Cells], *keys: str) -> Cells:
 
 def score_cells(measurer: Measurer) -> tuple[Cells, int]:
     """The scores of labelled and pending rows, with a `group` for each group and class, and the number of classes."""
-    tables = [*measurer.score_cells(), *filter(None, [measurer.state.tables.get("pending")])]
+    tables = [*measurer.score_cells(), *measurer.pending_cells]
     width = len(measurer.classes) if "class" in tables[0] else 1
-    cells = _plain(tables, *["class"] * (width > 1))
+    cells = _concatenated(tables, *["class"] * (width > 1))
     series = cells["group"] * width + (cells["class"] if width > 1 else 0)
     return cells.keyed(group=series).take(np.argsort(series, kind="stable")), width
 

@@ -45,7 +45,7 @@ def groups_named(
     instant = None if window is None else _instant(window, settings)
 
     def is_named(group: Group) -> bool:
-        if group[3:] != wanted or (model is not None and group.model != value_text(model)):
+        if (group.slice_key, group.slice_value) != wanted or (model is not None and group.model != value_text(model)):
             return False
         if instant is None or group.window_start is None or group.window_end is None:
             return instant is None and group.window_start is None
@@ -55,7 +55,7 @@ def groups_named(
 
 
 def narrowed(columns: Mapping[str, Array], rows: Array, keys: Mapping[str, float | None]) -> Array:
-    """Named keys must match. For each of the others, rows where it is null win if there are any."""
+    """The rows that match the keys. For a key that is None, rows where it is null are preferred if there are any."""
     for name, wanted in keys.items():
         rows = rows if wanted is None else rows[columns[name][rows] == wanted]
     for name in (name for name, wanted in keys.items() if wanted is None):

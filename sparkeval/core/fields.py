@@ -22,7 +22,17 @@ _Declared = TypeVar("_Declared", bound="Declared")
 
 
 def setting(read: Reader, meaning: str, default: Any = MISSING, *, repeats: bool = False, **more: Any) -> Any:
-    """Declare a field. `repeats` marks one whose command-line flag can be given several times."""
+    """Declares a dataclass field, which Python, job files, the command line and the docs all read.
+
+    `read` checks and normalises a value, and `meaning` is the help text. `repeats` lets the flag be given several
+    times. `more` may hold:
+
+    - `holds`: the field names columns, which hold this kind of value.
+    - `per_model`: it may name a column for each model.
+    - `keyed_by`: it may be a dict of columns, and the flag's help calls the keys this.
+    - `defines`: it must be equal in a run and its reference.
+    - `may_differ`: it need not be equal in runs that merge.
+    """
     return field(default=default, metadata={"read": read, "meaning": meaning, "repeats": repeats, **more})
 
 
@@ -161,6 +171,23 @@ def named_columns(name: str, value: Any) -> str | dict[str, str]:
     if not named or len(named) < len(value):
         raise refuse(name, value, "one or more columns, each named once")
     return named
+
+
+def column_or_columns_by_class(name: str, value: Any) -> str | dict[str, str]:
+    if not isinstance(value, str | Mapping):
+        raise refuse(name, value, "one column, or a dict of class to column")
+    return named_columns(name, value)
+
+
+def instance_of(declared: type[Declared], read_first_field: Reader) -> Reader:
+    """A reader that takes an instance, a dict of its fields, or its first field alone, as "mae < 5" is for a Gate."""
+
+    def read(name: str, value: Any) -> Declared:
+        if isinstance(value, Mapping):
+            return declared.from_mapping(value)
+        return value if isinstance(value, declared) else declared(read_first_field(name, value))  # type: ignore[call-arg]
+
+    return read
 
 
 def is_nested(value: Any) -> bool:

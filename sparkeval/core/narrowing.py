@@ -1,6 +1,7 @@
-"""Finds what one metric needs of a plan, by working it out on no rows and watching what it reads.
+"""Cuts a plan down to what one metric needs, which is all that `Evaluator` computes.
 
-Metrics work on whole arrays, so they read the same tables and sums whatever the rows are.
+The metric is computed on an empty state that records which tables and sums are read. That is enough, because metrics
+work on whole arrays and never branch on the data.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from sparkeval.settings import Settings
 _Entry = TypeVar("_Entry")
 
 
-class _Watched(dict[str, _Entry]):
+class _DictThatRecordsReads(dict[str, _Entry]):
     def __init__(self, entries: Mapping[str, _Entry]) -> None:
         super().__init__(entries)
         self.read: set[str] = set()
@@ -34,7 +35,7 @@ class _Watched(dict[str, _Entry]):
 
 def narrowing(settings: Settings, empty: State) -> Callable[[Aggregation], Aggregation | None]:
     """A function that cuts a table down to what the sole metric reads, and gives None if it reads none of it."""
-    task, tables, sums = settings.lone_task, _Watched(empty.tables), _Watched[Any]({})
+    task, tables, sums = settings.lone_task, _DictThatRecordsReads(empty.tables), _DictThatRecordsReads[Any]({})
     if (cells := empty.tables.get("sums")) is not None:
         sums.update(cells.values)
         tables["sums"] = Cells(cells.keys, sums, cells.type)

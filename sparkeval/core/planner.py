@@ -26,9 +26,10 @@ from sparkeval.settings import Settings
 
 @dataclass(frozen=True)
 class Planner:
-    """One task of a read. `settings` are that task's alone, and `number` tells it from the read's other tasks.
+    """Plans one task's share of a read. `settings` are that task's alone.
 
-    Its pending rows pass other checks than its labelled ones, so to the engines they are a task too, `number` + 1.
+    `number` marks the task's checks and tables in a plan that has several tasks. Pending rows have checks of their own,
+    so the engines see them as another task, `number` + 1.
     """
 
     settings: Settings
@@ -49,7 +50,7 @@ class Planner:
 
     @cached_property
     def _checks(self) -> tuple[Check, ...]:
-        """In order, as a row is counted under the first that it fails."""
+        """The task's checks. Their order matters, as a row is counted under the first that it fails."""
         bound, checks = self.bound, [*self.bound.checks, *self.slicing.checks]
         if self.settings.has_pending:
             of_label = [check for check in checks if check.outcome != "excluded" and bound.needs_label(check)]
@@ -60,8 +61,8 @@ class Planner:
 
     @property
     def _pending_checks(self) -> tuple[Check, ...]:
-        """Those of the tables of pending rows. The task's own checks have counted the rows that fail them."""
-        if all(table.task == self.number for _, table in self._wanted):
+        """The checks that select the pending rows. They count no failures, as `_checks` has counted those."""
+        if all(table.task == self.number for _, table in self._wanted_tables):
             return ()
         before = takewhile(lambda check: check.outcome != "pending", self._checks)
         checks = [Check(self.bound.is_labelled, 0, 0, "the row has a label"), *before]
@@ -72,8 +73,8 @@ class Planner:
     def plan(self) -> Plan:
         # Finest first, so that whatever can be rolled up from a scanned table is not scanned itself.
         scanned: list[Aggregation] = []
-        for _, table in sorted(self._wanted, key=lambda wanted: -len(wanted[1].grouping)):
-            if not any(_rolls_up_to(other, table) for other in scanned):
+        for _, table in sorted(self._wanted_tables, key=lambda wanted: -len(wanted[1].grouping)):
+            if not any(_can_roll_up_to(other, table) for other in scanned):
                 scanned.append(table)
         groupings = {
             frozenset(grouping_set.grouping): grouping_set.grouping for grouping_set in self.slicing.grouping_sets
@@ -92,7 +93,8 @@ class Planner:
         return Aggregation("dropped", {}, grouping=grouping, task=self.number)
 
     @cached_property
-    def _wanted(self) -> list[tuple[GroupingSet, Aggregation]]:
+    def _wanted_tables(self) -> list[tuple[GroupingSet, Aggregation]]:
+        """Every table that the state needs, for each grouping set. `plan` scans only the finest of them."""
         tables = {whole: self.bound.aggregations(self.binning, whole_table=whole) for whole in (True, False)}
         if self.settings.sole_metric and self.may_narrow:
             whole_plan = replace(self, may_narrow=False)
@@ -109,10 +111,10 @@ class Planner:
 
     def part_of(self, scanned: Sequence[Scanned]) -> list[Scanned]:
         """This task's cells, without the rows that its filter leaves out."""
-        return self._without("excluded", [part for part in scanned if part.table.task - self.number in (0, 1)])
+        return self._without_count_of("excluded", [part for part in scanned if part.table.task - self.number in (0, 1)])
 
-    def _without(self, outcome: str, scanned: Sequence[Scanned]) -> list[Scanned]:
-        """With no count of the rows that failed a check of that outcome."""
+    def _without_count_of(self, outcome: str, scanned: Sequence[Scanned]) -> list[Scanned]:
+        """The cells, without the counts of rows that failed a check with that outcome."""
         is_counted = np.array([False, *(check.outcome != outcome for check in self._checks)])
         return [
             part._replace(cells=part.cells.take(is_counted[part.cells["key"]]))
@@ -126,21 +128,22 @@ class Planner:
         return found and (replace(self, bound=found[0]), found[1])
 
     def state(self, scanned: Sequence[Scanned]) -> State:
-        of_task = self._without("pending", [part for part in scanned if part.table.name != "search"])
+        """Turns the scanned cells into the task's state. Raises if there are invalid rows that may not be dropped."""
+        of_task = self._without_count_of("pending", [part for part in scanned if part.table.name != "search"])
         classes, models = self.bound.classes(of_task), self.bound.task.models
         self._refuse_invalid_rows(scanned)
         reasons = sorted({check.reason for check in self._checks})
         reason_place = np.array([-1, *(reasons.index(check.reason) for check in self._checks)])
         dropped = [(grouping_set, self._dropped(grouping_set.grouping)) for grouping_set in self.slicing.grouping_sets]
         parts, search_values = [], dict[SearchValue, int]()
-        for grouping_set, table in [*(wanted for wanted in self._wanted if wanted[1].is_kept), *dropped]:
+        for grouping_set, table in [*(wanted for wanted in self._wanted_tables if wanted[1].is_kept), *dropped]:
             source = min(
-                (part for part in scanned if _rolls_up_to(part.table, table)), key=lambda part: len(part.cells)
+                (part for part in scanned if _can_roll_up_to(part.table, table)), key=lambda part: len(part.cells)
             )
             cells, values = _rolled_up(source, table.grouping)
             keys = table.unfold(cells["key"])
             if table.ranges:
-                # A cell's range of scores says all that these do.
+                # These keys follow from the cell's range of scores.
                 keys = {name: key for name, key in keys.items() if name not in ("bin", "edges_met")}
             for index, (name, label) in enumerate(table.labels.items(), len(table.grouping)):
                 if label.op == "raw" or table.name == "search":
@@ -197,7 +200,8 @@ class Planner:
             )
 
 
-def _rolls_up_to(source: Aggregation, target: Aggregation) -> bool:
+def _can_roll_up_to(source: Aggregation, target: Aggregation) -> bool:
+    """Whether summing the source over some dimensions gives the target, as (country, device) gives (country)."""
     if not set(target.grouping) <= set(source.grouping):
         return False
     if source.compact_to and len(source.grouping) > len(target.grouping):
@@ -218,6 +222,7 @@ def _rolled_up(source: Scanned, grouping: Grouping) -> tuple[Cells, list[Sequenc
 def _part(
     grouping_set: GroupingSet, table: Aggregation, cells: Cells, values: Sequence[Sequence[Any]], keys: dict[str, Array]
 ) -> Part:
+    """The cells with one `group` key in place of their slice's dimensions. Cells that are in no group are left out."""
     ids = [cells[f"dimension_{index}"] for index in range(len(table.grouping))]
     group = np.zeros(len(cells), np.intp)
     combinations: list[Any] = [()]

@@ -70,7 +70,7 @@ def value_text(value: Any) -> str | None:
 
 
 def joined(parts: Sequence[str | None]) -> str | None:
-    """A slice's key or value: itself, or a JSON array for a cross."""
+    """A slice's key or value as one text: "DE" for one column, and '["DE", "phone"]' for a cross."""
     if len(parts) > 1:
         return json.dumps(list(parts), ensure_ascii=False)
     return parts[0] if parts else None
@@ -105,7 +105,8 @@ class State:
     classes: Classes = NO_CLASSES
     # The `reason` key of the dropped table indexes these.
     reasons: tuple[str, ...] = ()
-    # Numbers, text or dates. The number 7 and the text "7" hash to different buckets.
+    # The type of the cluster column: "numbers", "text" or "dates". Merged runs must agree in it, as the number 7 and
+    # the text "7" hash to different buckets.
     cluster_ids: str | None = None
     # The `first` and `second` keys of the search table index these.
     search_values: tuple[SearchValue, ...] = ()
@@ -119,7 +120,8 @@ class State:
             present = {group.model for group in distinct} - {None}
             covered = [group for group in distinct if group.model == baseline]
             distinct |= dict.fromkeys(group._replace(model=model) for model in present for group in covered)
-        order = {text: natural_order(text) for text in {text for group in distinct for text in group[::4]}}
+        texts = {text for group in distinct for text in (group.model, group.slice_value)}
+        order = {text: natural_order(text) for text in texts}
         model_place = {model: place for place, model in enumerate(models)}
         groups = sorted(
             distinct,
@@ -137,7 +139,7 @@ class State:
         for name, part_groups, cells in parts:
             places = np.array([place[group] for group in part_groups], np.intp)
             gathered.setdefault(name, []).append(cells.with_keys(group=places[cells["group"]]))
-        return cls(groups, {name: _compact(concatenate(cells)) for name, cells in gathered.items()}, **facts)
+        return cls(groups, {name: _sorted_by_group(concatenate(cells)) for name, cells in gathered.items()}, **facts)
 
     @cached_property
     def is_whole_table(self) -> Array:
@@ -148,6 +150,9 @@ class State:
         """For each group, the group of all its model's rows."""
         place = {self.groups[index].model: index for index in np.flatnonzero(self.is_whole_table).tolist()}
         return np.array([place[group.model] for group in self.groups], np.intp)
+
+    def is_whole_table_of(self, model: str | None) -> Array:
+        return np.array([group == Group(model) for group in self.groups], bool)
 
     def with_crosses_as(self, slices: Sequence[Sequence[str]]) -> State:
         """The same state, with the columns of each cross in the order that `slices` gives them."""
@@ -171,7 +176,7 @@ class State:
         return np.bincount(cells["group"], values, len(self.groups)).astype(float)
 
 
-def _compact(cells: Cells) -> Cells:
+def _sorted_by_group(cells: Cells) -> Cells:
     if not cells.type.ranges:
         return cells.regroup(["group", *(name for name in cells.keys if name != "group")])
     group = cells["group"]
@@ -195,25 +200,30 @@ def merge_states(states: Sequence[State], models: Sequence[str | None], baseline
     check_same("the type of cluster", [state.cluster_ids for state in states])
     facts = {"classes": states[0].classes, "reasons": reasons, "cluster_ids": states[0].cluster_ids}
     merged = State.of(parts, models, baseline, search_values=tuple(search_values), **facts)
-    return replace(merged, tables={name: join_twins(cells) for name, cells in merged.tables.items()})
+    return replace(merged, tables={name: join_matching_ranges(cells) for name, cells in merged.tables.items()})
 
 
-def join_twins(cells: Cells) -> Cells:
-    """Join cells whose ranges hold the same roundest double.
+def join_matching_ranges(cells: Cells) -> Cells:
+    """Joins the cells whose ranges of scores match, so that a year's merged state is little larger than a day's.
 
-    Ranges that share a point cannot chain into a wide one, and the union has the same roundest double. So the
-    result does not depend on the order of merging, and a year's state is little larger than a day's.
+    Two ranges match if their ends have the same common prefix of bits, which means that the same aligned power-of-two
+    interval is the smallest to hold each. In integers, [9, 14] and [11, 12] match, as both need [8, 16).
+
+    Their union needs that interval too. So the order of merging does not matter, and ranges cannot keep growing, as
+    they would if all that overlap were joined.
     """
     if not cells.type.ranges:
         return cells
     keys = {
-        f"{name}_{part}": key for name in cells.type.ranges for part, key in enumerate(_roundest(*cells.range(name)))
+        f"{name}_{part}": key
+        for name in cells.type.ranges
+        for part, key in enumerate(_common_prefix(*cells.range(name)))
     }
     joined = cells.keyed(**{"group": cells["group"]} | cells.keys | keys).regroup()
     return joined.keyed(**{name: joined[name] for name in cells.keys})
 
 
-def _roundest(low: Array, high: Array) -> tuple[Array, Array]:
+def _common_prefix(low: Array, high: Array) -> tuple[Array, Array]:
     """The leading bits that a range's ends share, and how many bits follow them."""
     low_bits, high_bits = (low + 0.0).view(np.uint64), (high + 0.0).view(np.uint64)
     differing = low_bits ^ high_bits

@@ -28,18 +28,18 @@ class MissingStateError(NoIntervalError):
 
 
 class Spread(NamedTuple):
-    """How an estimate varies from sample to sample."""
+    """How an estimate varies from sample to sample. `error` is its standard error."""
 
     error: Array
     # The effective number of rows.
     size: Array
     # Student's degrees of freedom, which say how well the error itself is known.
     degrees: Numbers = np.inf
-    # The rest is for clusters. This is the variance over what it would be if the rows were independent.
+    # The variance with clusters, divided by the variance if the rows were independent.
     design_effect: Numbers = 1.0
     # For each place and bucket of clusters: how far the estimate moves if that bucket is left out.
     shifts: Array | None = None
-    # The buckets that hold rows which the estimate rests on.
+    # How many buckets hold rows that the estimate depends on.
     buckets: Numbers = NAN
 
     def scaled(self, slope: Numbers) -> Spread:
@@ -56,8 +56,8 @@ class Interval(NamedTuple):
     # Remarks, each with the places that it is about.
     notes: Mapping[str, Array] = {}
 
-    def through(self, rising: Callable[[Any], Array], slope: Numbers) -> Interval:
-        """The interval of a rising function of the estimate, given that function's slope at the value."""
+    def transformed(self, rising: Callable[[Any], Array], slope: Numbers) -> Interval:
+        """The interval of an increasing function of the estimate, given that function's slope at the value."""
         return self._replace(low=rising(self.low), high=rising(self.high), spread=self.spread.scaled(slope))
 
     def mirrored(self) -> Interval:
@@ -65,21 +65,22 @@ class Interval(NamedTuple):
         return self._replace(low=-self.high, high=-self.low, spread=self.spread.scaled(-1.0))
 
     def widened(self, is_small: Array, low: Array, high: Array) -> Interval:
-        """Where the sample is small, an interval that also holds these ends."""
+        """The interval, stretched to include `low` and `high` at the places where the sample is small."""
         low, high = (
             np.where(is_small, np.fmin(low, self.low), self.low),
             np.where(is_small, np.fmax(high, self.high), self.high),
         )
         found = self._replace(low=low, high=high, is_small=is_small)
         # Too few clusters leave it unknown how many independent rows there are.
-        return found.unless(np.isnan(self.spread.design_effect), self)
+        return found.replaced_where(np.isnan(self.spread.design_effect), self)
 
-    def unless(self, where: Array | np.bool_, other: Interval) -> Interval:
-        """Another interval's ends at some places."""
+    def replaced_where(self, where: Array | np.bool_, other: Interval) -> Interval:
+        """The interval with the other's ends at those places."""
         low, high = np.where(where, other.low, self.low), np.where(where, other.high, self.high)
         return self._replace(low=low, high=high, notes={note: at & ~where for note, at in self.notes.items()})
 
-    def absent(self, where: Array, why: str) -> Interval:
+    def removed_where(self, where: Array, why: str) -> Interval:
+        """No interval at those places, and a note that says why."""
         low, high, error = (np.where(where, NAN, values) for values in (self.low, self.high, self.spread.error))
         return self._replace(
             low=low, high=high, spread=self.spread._replace(error=error), notes={**self.notes, why: where}
@@ -97,12 +98,12 @@ class Estimate(NamedTuple):
     # Remarks on values that are defined, by their place.
     notes: Mapping[int, str] = {}
 
-    def through(self, rising: Callable[[Any], Array], slope: Numbers) -> Estimate:
-        """The estimate of a rising function of this one, given that function's slope at the value."""
+    def transformed(self, rising: Callable[[Any], Array], slope: Numbers) -> Estimate:
+        """The estimate of an increasing function of this one, given that function's slope at the value."""
         interval = self.interval
         return self._replace(
             value=rising(self.value),
-            interval=interval and (lambda confidence: interval(confidence).through(rising, slope)),
+            interval=interval and (lambda confidence: interval(confidence).transformed(rising, slope)),
             error_bound=np.where(self.error_bound, self.error_bound * slope, 0.0),
         )
 
@@ -118,6 +119,11 @@ def ratio(top: Numbers, bottom: Numbers) -> Array:
 def effective_rows(weight: Array, weight_squared: Array) -> Array:
     """Kish's effective sample size, which is the number of rows when all weights are equal."""
     return weight * ratio(weight, weight_squared)
+
+
+def binomial_size(share: Array, spread: Spread) -> Array:
+    """How many independent, unweighted rows would give a proportion this standard error."""
+    return np.where(spread.error > 1e-15, share * (1 - share) / spread.error**2, spread.size / spread.design_effect)
 
 
 def unbiased(variance: Array, size: Array) -> Array:

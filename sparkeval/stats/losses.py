@@ -8,14 +8,17 @@ import numpy as np
 from scipy import special
 
 from sparkeval.core.cells import Array, Cells
-from sparkeval.stats.delta import BUCKETS, jackknife, shifts_of
+from sparkeval.stats.delta import jackknife, jackknife_shifts, sums_by_bucket
 from sparkeval.stats.estimates import effective_rows, unbiased
 
 _SUMS = ("rows", "weight", "weight_squared", "loss.sum", "loss*weight", "loss.squares")
 
 
 class Losses(NamedTuple):
-    """Sets of rows. `sums` has a row for each of _SUMS; with clusters, `buckets` has their weight and their loss."""
+    """The sums of several sets of rows, with a column for each set.
+
+    `sums` has a row for each of _SUMS. With clusters, `buckets` has each set's weight and loss in each bucket.
+    """
 
     sums: Array
     buckets: Array
@@ -27,9 +30,8 @@ class Losses(NamedTuple):
         sums = np.array([np.bincount(place, cells[name], count) for name in names], float)
         if "bucket" not in cells:
             return cls(sums, np.zeros((2, count, 0)))
-        at = place * BUCKETS + cells["bucket"]
-        by_bucket = [np.bincount(at, cells[name], count * BUCKETS) for name in ("weight", "loss.sum")]
-        return cls(sums, np.reshape(by_bucket, (2, count, BUCKETS)))
+        by_bucket = [sums_by_bucket(place, cells["bucket"], cells[name], count) for name in ("weight", "loss.sum")]
+        return cls(sums, np.array(by_bucket))
 
     def take(self, places: Any) -> Losses:
         return Losses(self.sums[:, places], self.buckets[:, places])
@@ -71,7 +73,7 @@ def p_of_higher_loss(own: Losses, rest: Losses) -> Array:
         variance**2 / (parts[0] ** 2 / (own.size - 1) + parts[1] ** 2 / (rest.size - 1)), nan=np.inf
     )
     if own.buckets.shape[2]:
-        shifts = shifts_of(
+        shifts = jackknife_shifts(
             lambda weight, loss, others, their_loss: loss / weight - their_loss / others, [*own.buckets, *rest.buckets]
         )
         buckets = np.minimum(

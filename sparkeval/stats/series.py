@@ -1,4 +1,4 @@
-"""Sweeps over every series, made chunk by chunk, and what is read off them."""
+"""AUC, curves and operating points for every series of a state. `stats.sweep` defines the terms."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from sparkeval.settings.rules import parse_operating_point
 from sparkeval.stats import auc
 from sparkeval.stats.auc import Sizes
 from sparkeval.stats.curves import curve_points
-from sparkeval.stats.delta import BUCKETS, clustered, shifts_of_influence
+from sparkeval.stats.delta import BUCKETS, clustered, shifts_from_influence, sums_by_bucket
 from sparkeval.stats.estimates import Estimate, Interval, MissingStateError, Spread, unbiased
 from sparkeval.stats.influence import bucket_influence, influence_at, lines_by_band, paired_variance
 from sparkeval.stats.intervals import Confidence
@@ -102,8 +102,8 @@ class Series:
     def _by_bucket(self, values: Array) -> Array:
         """Sums of the bands' cells, by label, series and bucket."""
         assert self.bands is not None
-        place = (self.bands["is_negative"] * len(self.group) + self.bands["series"]) * BUCKETS + self.bands["bucket"]
-        return np.bincount(place, values, 2 * len(self.group) * BUCKETS).reshape(2, -1, BUCKETS)
+        place = self.bands["is_negative"] * len(self.group) + self.bands["series"]
+        return sums_by_bucket(place, self.bands["bucket"], values, 2 * len(self.group)).reshape(2, -1, BUCKETS)
 
     @cached_property
     def _bucket_weights(self) -> Array:
@@ -121,7 +121,7 @@ class Series:
         shifts = {}
         for name, lines in zip(_WITH_INTERVALS, np.split(self._gathered(2 * width, rows_of), 2), strict=True):
             influence = self._by_bucket(bucket_influence(self.bands, lines))
-            shifts[name] = np.sum(list(map(shifts_of_influence, influence, self._bucket_weights)), axis=0)
+            shifts[name] = np.sum(list(map(shifts_from_influence, influence, self._bucket_weights)), axis=0)
         return shifts
 
     def paired_variances(self, joint: Cells, twin: Array) -> dict[str, Array]:
@@ -149,7 +149,8 @@ class Series:
                 self._variance(*np.bincount(place, squares, 2 * len(twin)).reshape(2, -1))
                 for squares in paired_variance(joint, ends.reshape(2, 2, -1), jump)
             )
-            # Wide cells blur both models' variances as they blur the difference's, and the former are known.
+            # Coarse cells distort each model's variance by about the same factor as the difference's. The true
+            # variances are known from the sweep, which gives the correction.
             known = self.error(name) ** 2
             variances[name] = difference * np.where(apart > 0, (known + known[twin]) / apart, 1)
         return variances

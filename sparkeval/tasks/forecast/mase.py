@@ -12,7 +12,7 @@ from sparkeval.core.expr import Expr
 from sparkeval.core.metric import Metric, PairedTest, Pairing, smooth_metric
 from sparkeval.core.plan import BY_BUCKET
 from sparkeval.core.smooth import Smooth, Term
-from sparkeval.stats.delta import BUCKETS, clustered, shifts_of
+from sparkeval.stats.delta import clustered, jackknife_shifts, sums_by_bucket
 from sparkeval.stats.estimates import Estimate, Interval, Spread, ratio, unbiased
 from sparkeval.stats.intervals import Confidence
 from sparkeval.tasks.forecast.measurer import ForecastMeasurer
@@ -25,7 +25,7 @@ def has_scale(row: Any) -> Expr:
 
 
 def scaled_error(row: Any) -> Expr:
-    """0 where the scale is."""
+    """The absolute error divided by the scale, or 0 where the scale is 0."""
     scaled: Expr = abs(row.prediction - row.label) * has_scale(row) / (row.scale + (1 - has_scale(row)))
     return scaled
 
@@ -50,7 +50,7 @@ MASE_OF_ROWS = _noting_zero_scales(
 
 
 def _mean(state: ForecastMeasurer, of_series: Array) -> tuple[Array, Spread]:
-    """Each series is one observation."""
+    """The mean over each group's series and its spread, with each series as one observation."""
     cells, total = state.series, state.state.sum_by_group
     count = total(cells, np.ones(len(cells)))
     mean = ratio(total(cells, of_series), count)
@@ -63,12 +63,11 @@ def _of_clusters(state: ForecastMeasurer, independent: Spread) -> Spread:
     cells = state.state.tables["series" + BY_BUCKET]
     series = factorize(cells["group"], cells["series"])[1]
     share = np.nan_to_num(ratio(1.0, np.bincount(series, cells["has_scale"])))[series]
-    place = cells["group"] * BUCKETS + cells["bucket"]
     errors, weight = (
-        np.bincount(place, cells[name] * share, len(state.rows) * BUCKETS).reshape(-1, BUCKETS)
+        sums_by_bucket(cells["group"], cells["bucket"], cells[name] * share, len(state.rows))
         for name in ("scaled_error", "has_scale")
     )
-    return clustered(independent, shifts_of(ratio, [errors, weight]), weight)
+    return clustered(independent, jackknife_shifts(ratio, [errors, weight]), weight)
 
 
 def _of_series(state: ForecastMeasurer) -> Estimate:
@@ -81,7 +80,9 @@ def _of_series(state: ForecastMeasurer) -> Estimate:
         found = confidence.skewed(
             mean, _of_clusters(state, spread) if state.is_clustered else spread, (largest - mean) / spread.size
         )
-        return found.absent((spread.size < 2) & (not state.is_clustered), "there is no interval for a single series")
+        return found.removed_where(
+            (spread.size < 2) & (not state.is_clustered), "there is no interval for a single series"
+        )
 
     return Estimate(mean, _NO_SCALE, interval)
 

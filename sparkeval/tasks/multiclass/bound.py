@@ -20,7 +20,7 @@ from sparkeval.core.state import Classes, all_numbers, natural_order
 from sparkeval.errors import DataError, SettingsError, few_listed, listed
 from sparkeval.tasks.classification.labels import as_number, identity, number_or_text, spellings
 from sparkeval.tasks.classification.probabilities import bands, calibration_bin
-from sparkeval.tasks.classification.scores import bind_scores
+from sparkeval.tasks.classification.scores import bind_scores, numbered_classes
 from sparkeval.tasks.multiclass.scores import inputs_of_scores, swept_as
 from sparkeval.tasks.multiclass.top_few import bind_top_few
 
@@ -33,7 +33,10 @@ _MAX_FINELY_BINNED_CLASSES = 100
 
 
 class BoundMulticlass(BoundTask):
-    """A model's inputs are `is_right`, what follows from its scores, or both for the top few classes."""
+    """What a read keeps for a multiclass task.
+
+    A model's inputs always have `is_right`. Those of `inputs_of_scores` or `bind_top_few` are added if it has scores.
+    """
 
     host: str | None = "confusion"
     bucketed = ("confusion", "counts")
@@ -97,8 +100,7 @@ class BoundMulticlass(BoundTask):
                     f"classes is not set, so nothing says which element of {vector.column.name!r} belongs to "
                     f"which label ({few_listed(labels)}). Set classes to the labels in the vector's order."
                 )
-        # A table with no rows shows no length, and any will do.
-        return tuple(map(str, range(vector.vector_length or self.schema.usual_length(vector.column) or 2)))
+        return numbered_classes(self.schema, vector)
 
     def _codes_of(self, column: Column) -> dict[Any, int]:
         """The place among the classes of each value that the column may hold."""
@@ -148,7 +150,10 @@ class BoundMulticlass(BoundTask):
             + joint
             + [
                 Aggregation(
-                    "confusion", self.sample(), model, labels={"actual": f.raw(self._label), "predicted": f.raw(column)}
+                    "confusion",
+                    self.sums_with_size(),
+                    model,
+                    labels={"actual": f.raw(self._label), "predicted": f.raw(column)},
                 )
                 for model, column in self._predictions.items()
             ]
@@ -159,7 +164,7 @@ class BoundMulticlass(BoundTask):
         models = {"": model, "baseline_": self.baseline}
         return Aggregation(
             "joint",
-            self.sample(),
+            self.sums_with_size(),
             model,
             labels={f"{prefix}predicted": f.raw(self._predictions[name]) for prefix, name in models.items()},
             codes={f"{prefix}is_right": Code(self.inputs[name].is_right, 2) for prefix, name in models.items()},
@@ -167,20 +172,23 @@ class BoundMulticlass(BoundTask):
 
     def _calibration(self, model: str | None, top: Expr, is_wrong: Expr) -> Aggregation:
         codes = {"is_negative": Code(is_wrong, 2), "calibration_bin": Code(calibration_bin(top), 10)}
-        return Aggregation("counts", self.sample({"probability.sum": top}), model, codes=codes, shares_with=self.host)
+        return Aggregation(
+            "counts", self.sums_with_size({"probability.sum": top}), model, codes=codes, shares_with=self.host
+        )
 
     def _of_scores(self, scores: Expr, binning: Binning, whole_table: bool) -> list[Aggregation]:
         count, ((model, row),) = scores.length, self.inputs.items()
         actual, favourite = self._index(self._label), f.argmax(scores)
         is_other, swept_type = f.differs(f.CLASS_INDEX, actual), swept_as(self.task.score_type)
         label, each_class = {"is_negative": Code(is_other, 2)}, {"class": Code(f.CLASS_INDEX, count)}
+        # For a class's own rows `rival` is 0. For any other row it is 1 + the row's true class.
         rival = {"rival": Code(is_other * (actual + 1), count + 1)} if count <= _MAX_PAIRED_CLASSES else label
         confusion = {"actual": Code(actual, count), "predicted": Code(row.predicted, count)}
         banded = bands(row.swept, swept_type, model, label | each_class)
         return [
             *([self.by_bucket(banded, {"score.sum": row.swept})] if self.cluster else []),
             self._class_sweep("sweep", rival, binning, whole_table),
-            Aggregation("confusion", self.sample(), model, codes=confusion),
+            Aggregation("confusion", self.sums_with_size(), model, codes=confusion),
             *([] if swept_type == "raw" else [self._calibration(model, row.top, f.differs(favourite, actual))]),
         ]
 
@@ -192,7 +200,7 @@ class BoundMulticlass(BoundTask):
             name,
             row.swept,
             binning.bin(row.swept, swept_as(self.task.score_type), model, per_unit),
-            self.sample(),
+            self.sums_with_size(),
             model=model,
             codes={**codes, "class": Code(f.CLASS_INDEX, count)},
             compact_to=binning.compact_to(whole_table=whole_table),
@@ -202,7 +210,7 @@ class BoundMulticlass(BoundTask):
         if self._scores is not None:
             return [self._class_sweep("pending", {}, binning, whole_table)]
         return [
-            Aggregation("pending", self.sample(), model, labels={"predicted": f.raw(column)})
+            Aggregation("pending", self.sums_with_size(), model, labels={"predicted": f.raw(column)})
             for model, column in self._predictions.items()
         ]
 
@@ -240,7 +248,10 @@ class BoundMulticlass(BoundTask):
         return Classes(tuple(ordered), all_numbers(ordered) or len(ordered) <= 2)
 
     def _one_spelling_each(self, seen: Mapping[Column, set[str]]) -> dict[str, str]:
-        """A prediction of 0.50 is the label 0.5. But labels 1.1 and 1.10 may well be two codes."""
+        """Picks one spelling for each class, so that a prediction of "0.50" is the label "0.5".
+
+        Two spellings among the labels are an error, as "1.1" and "1.10" may be different codes.
+        """
         spellings: dict[str, str] = {}
         for name in sorted(seen[self._label]):
             if (first := spellings.setdefault(number_or_text(name), name)) != name:

@@ -9,7 +9,7 @@ from sparkeval.core.cells import Array, Cells
 from sparkeval.core.metric import Metric, PairedTest, Pairing
 from sparkeval.core.plan import BY_BUCKET
 from sparkeval.stats.confusion import Agreement, Counts, value_of
-from sparkeval.stats.delta import Formula, clustered, shifts_of_influence, slopes_of
+from sparkeval.stats.delta import Formula, clustered, gradient, shifts_from_influence
 from sparkeval.stats.estimates import Estimate, Interval, Spread, ratio, unbiased
 from sparkeval.stats.intervals import Confidence
 from sparkeval.tasks.multiclass.measurer import MulticlassMeasurer
@@ -24,8 +24,8 @@ class _Influence:
     def __init__(self, state: MulticlassMeasurer, parts: Parts, formula: Formula) -> None:
         self._state, counts = state, state.matrices.counts
         sums = [state.by_group(np.nan_to_num(part)) for part in parts(counts)]
-        by_sum = np.array(slopes_of(formula, sums))[:, None, state.place_group]
-        tp, fp, fn, tn = np.nan_to_num(slopes_of(lambda *cells: np.sum(by_sum * parts(Counts(*cells)), axis=0), counts))
+        by_sum = np.array(gradient(formula, sums))[:, None, state.place_group]
+        tp, fp, fn, tn = np.nan_to_num(gradient(lambda *cells: np.sum(by_sum * parts(Counts(*cells)), axis=0), counts))
         # A row is a true negative of every class but its actual and its predicted one.
         self._of_label = state.by_group(tn)[state.place_group] + fn - tn
         # For a wrong prediction, and for a right one.
@@ -45,10 +45,14 @@ class _Influence:
         if not state.is_clustered:
             return spread
         moved = state.by_bucket("confusion", "weight", self._of_cells(state.state.tables["confusion" + BY_BUCKET]))
-        return clustered(spread, shifts_of_influence(moved, state.bucket_weight), state.bucket_weight)
+        return clustered(spread, shifts_from_influence(moved, state.bucket_weight), state.bucket_weight)
 
     def pairing(self, group: Array, baseline: Array) -> Pairing:
-        """Of the four products in the covariance, only that of the two predictions needs the joint table."""
+        """The paired test, from the covariance of the two models' influences.
+
+        Each influence is a label part plus a prediction part, so the covariance has four products. Only that of the two
+        prediction parts needs the joint table.
+        """
         state, twin = self._state, np.arange(len(self._state.rows))
         twin[group] = baseline
         squares, joint = state.column("joint", "weight_squared"), state.state.tables["joint"]
@@ -64,7 +68,8 @@ class _Influence:
         by_label = of_label[same] * (of_label * state.matrices.squares.of("tp fn") + of_predictions)
         by_label = np.where(state.support > 0, by_label + of_label * of_predictions[same], 0)
         covariance, variance = state.by_group(by_label) + state.state.sum_by_group(joint, squares), self._variance()
-        # One more row that each model alone gets right, as for accuracy. A mistake moves the metric by this step.
+        # The padding is one more row that each model alone gets right, as for accuracy. `step_squared` is the square of
+        # what one such row moves the metric by.
         accuracy = state.accuracy.value
         step_squared = (
             np.where(accuracy * (1 - accuracy) > 0, variance / (accuracy * (1 - accuracy)), 1 / state.size) / state.size
@@ -129,7 +134,7 @@ def agreement(name: str, title: str, why: str) -> Metric:
             # Moved from [-1, 1] to [0, 1], where it behaves as a share of the rows does.
             spread = influence(state).spread().scaled(0.5)
             found = confidence.of_rare_share((value + 1) / 2, spread, state.size / np.fmax(spread.design_effect, 1))
-            return found.through(lambda share: 2 * share - 1, 2.0)
+            return found.transformed(lambda share: 2 * share - 1, 2.0)
 
         return Estimate(value, why, interval)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +16,12 @@ from sparkeval.core.expr import Column, Expr
 from sparkeval.core.fields import label_text
 from sparkeval.core.lists import as_list, comparable, find_lists
 from sparkeval.core.plan import Aggregation, Check, Code
-from sparkeval.core.schema import LISTS, NUMBERS, Field, require
+from sparkeval.core.schema import LISTS, NUMBERS, require
 from sparkeval.core.state import Classes, natural_order
 from sparkeval.errors import SettingsError, few_listed
 from sparkeval.tasks.classification.labels import as_number
 from sparkeval.tasks.classification.probabilities import bands
-from sparkeval.tasks.classification.scores import bind_scores
+from sparkeval.tasks.classification.scores import bind_scores, numbered_classes
 
 if TYPE_CHECKING:
     from sparkeval.tasks.multilabel.task import Multilabel
@@ -31,7 +32,7 @@ Given = str | Mapping[str, str]
 LabelSets = Column | Expr
 _WANTED = "an array of labels (or, with classes set, a dict of class to 0/1 column)"
 _TOO_MANY_LABELS = "If it holds ids, use Ranking or name another column; else use fewer slices."
-# Finer bins than the sweeps of all the classes can have between them would cost millions of cells.
+# The bins for each unit are shared among the classes, as a full grid for each would make millions of cells.
 _BINS_OF_ALL_CLASSES = 2**17
 
 
@@ -48,9 +49,9 @@ class BoundMultilabel(BoundTask):
         task = self.task
         self.tolerance, self._names = task.tolerance, task.declared_classes
         given = {model: task.given_for(model) for model in task.models}
-        self._scores = {}
+        self._scores, numbered = {}, partial(numbered_classes, self.schema)
         for model in task.models if task.probabilities else ():
-            self._scores[model], classes = bind_scores(self, given[model]["probabilities"], self._names, self._numbered)
+            self._scores[model], classes = bind_scores(self, given[model]["probabilities"], self._names, numbered)
             self._names = classes.names
         roles = ["label", *["prediction"] * len(task.predictions_by_model)]
         sources = [task.label, *(own["prediction"] for own in given.values() if "prediction" in own)]
@@ -58,10 +59,6 @@ class BoundMultilabel(BoundTask):
         sets += [] if task.prediction else [scores >= task.threshold for scores in self._scores.values()]
         self._actual, self._predicted = sets[0], dict(zip(task.models, sets[1:], strict=True))
         return {model: _counts(self._actual, predicted) for model, predicted in self._predicted.items()}
-
-    def _numbered(self, field: Field) -> tuple[str, ...]:
-        # A table with no rows shows no length, and any will do.
-        return tuple(map(str, range(field.vector_length or self.schema.usual_length(field.column) or 2)))
 
     def _label_sets(self, role: str, given: Given) -> LabelSets:
         if isinstance(given, Mapping):
@@ -74,12 +71,12 @@ class BoundMultilabel(BoundTask):
         if column.kind != "vector" and not self._holds_indicators(column):
             return column
         column = self.schema.derived(column, "numbers") if column.kind == "text_array" else column
-        self._names = self._names or self._numbered(field._replace(column=column))
+        self._names = self._names or numbered_classes(self.schema, field._replace(column=column))
         self.checks += has_length(role, column, len(self._names))
         return self._zeros_and_ones(named(role, column), f.vector(column, self._names))
 
     def _holds_indicators(self, column: Column) -> bool:
-        """Lists of one length that hold only 0 and 1, and repeat them, are scikit-learn's matrix and not sets."""
+        """Whether rows look like [0, 1, 0], a flag for each class as in scikit-learn, and not like sets of labels."""
         rows = self.schema.first_rows(column)
         return (
             len({len(row) for row in rows}) == 1
@@ -138,7 +135,7 @@ class BoundMultilabel(BoundTask):
         lists = [own for own in sets if isinstance(own, Column)]
         first, *others = (f.holds(lists, at) if isinstance(own, Column) else own for at, own in enumerate(sets))
         holders = Code(sum((own * 2**place for place, own in enumerate(others, 1)), first), 2 ** len(sets))
-        table = Aggregation(name, self.sample(), model, codes={"holders": holders})
+        table = Aggregation(name, self.sums_with_size(), model, codes={"holders": holders})
         if lists:
             return table._replace(labels={"class": f.member(lists)}, if_too_many=_TOO_MANY_LABELS)
         return table._replace(codes={"holders": holders, "class": Code(f.CLASS_INDEX, len(self._names))})
@@ -160,7 +157,7 @@ class BoundMultilabel(BoundTask):
             name,
             scores,
             binning.bin(scores, "probability", model, per_unit),
-            self.sample(),
+            self.sums_with_size(),
             model=model,
             codes={**codes, "class": Code(f.CLASS_INDEX, count)},
             compact_to=binning.compact_to(whole_table=whole_table),
