@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-WITHOUT_SPARK := tests/store/test_local.py tests/store/test_s3.py tests/engines/test_loops.py
+WITHOUT_SPARK := tests/store/test_local.py tests/store/test_s3.py tests/engines/test_loops.py tests/report/browser
 
 .PHONY: demo demo-spark test test-local test-spark lint platforms platforms-local platforms-spark bench bench-long
 
@@ -28,7 +28,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Real spark-submit, executor processes, S3, kills and installs.
+# Real spark-submit, executor processes, S3, kills, installs and browsers.
 platforms: .venv/.dev
 	$(MAKE) -j 2 platforms-local platforms-spark
 

@@ -65,11 +65,11 @@ def read_until_accurate(
             f"max_passes is {most_passes}, but the tasks need {needed} reads, as grouping rows by query takes its own."
         )
     if planners:
+        reasons.append("to tally the rows")
         measurers = _read_together(planners, scan, reasons, most_passes - len(apart))
-    for name, planner in apart.items():
+    for place, (name, planner) in enumerate(apart.items(), 1):
         reasons.append("to rank each query's items" + ("" if name is None else f" for {name!r}"))
-        with _naming_task_in_errors(name), np.errstate(all="ignore"):
-            measurers[name] = _measured(planner, planner.part_of(scan(planner.plan)))
+        measurers |= _read_together({name: planner}, scan, reasons, most_passes - len(apart) + place)
     info = {"passes": len(reasons), "pass_reasons": reasons, "version": VERSION, "merged_from": []}
     # Whatever ids it is saved under, this lets a merge see that it was given the same scan twice.
     return Result({name: measurers[name] for name in bound}, settings, info | {"scans": [uuid.uuid4().hex]})
@@ -78,8 +78,7 @@ def read_until_accurate(
 def _read_together(
     planners: dict[str | None, Planner], scan: Callable[[Plan], list[Scanned]], reasons: list[str], most_passes: int
 ) -> dict[str | None, Measurer]:
-    """Reads for all these tasks at once, until none asks for another pass. Appends each pass's reason to `reasons`."""
-    reasons.append("to tally the rows")
+    """Reads for all these tasks at once, until none asks for another pass. Appends each further pass's reason."""
     while True:
         may_read_again = len(reasons) < most_passes
         try:

@@ -44,6 +44,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "spark" in item.fixturenames:
             item.add_marker(pytest.mark.spark)
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.platform)
         route = item.callspec.params.get("run") if hasattr(item, "callspec") else None
         if route in ("arrow", "compiled") and item.path.parent.name != "engines":
             item.add_marker(pytest.mark.kernel_logic)

@@ -12,6 +12,7 @@ from sparkeval.core.expr import Expr
 # Bins for each unit of `coordinate`, at the default tolerance.
 WHOLE_TABLE_BINS = 1024
 SLICE_BINS = 128
+_WHOLE_TABLE_DRIFT_BINS = 512
 # About how many bins a slice keeps after compaction, which joins them before they reach the driver.
 SLICE_BINS_KEPT = 56
 _DEFAULT_TOLERANCE = 0.001
@@ -80,6 +81,10 @@ class Binning(NamedTuple):
             return None
         bin = f.floor(coordinate(score, score_type) * (per_unit * min(self.fineness, _MAX_FINENESS)))
         return sum((ramps.bins_below(score) for ramps in self.ramps.get(model, ())), bin)
+
+    def drift_bin(self, score: Expr, model: str | None, *, whole_table: bool) -> Expr | None:
+        """The bin of a number of any size, whose cells serve drift and not AUC."""
+        return self.bin(score, "raw", model, _WHOLE_TABLE_DRIFT_BINS if whole_table else SLICE_BINS)
 
     def compact_to(self, *, whole_table: bool) -> float:
         """About how many bins to keep of each slice, or 0 to keep all."""

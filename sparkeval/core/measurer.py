@@ -11,6 +11,7 @@ import numpy as np
 from sparkeval.core.binning import Binning
 from sparkeval.core.cells import Array, Cells
 from sparkeval.core.metric import Level
+from sparkeval.core.monitoring import SCORE_DRIFT
 from sparkeval.core.plan import BY_BUCKET, PENDING, WEIGHTLESS
 from sparkeval.core.state import State
 from sparkeval.stats.delta import sums_by_bucket
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 Columns = dict[str, Array]
 # Every row of the input is counted in one of these.
 COUNTS = ("rows", "rows_dropped", "rows_pending")
+_MAX_CELL_SHARE, _FINEST_FOR_DRIFT = 0.02, 256
 
 
 class Places(NamedTuple):
@@ -169,8 +171,18 @@ class Measurer:
         return all(np.array_equal(*ends) for ends in ranges)
 
     def refined(self, binning: Binning, settings: Settings) -> Binning | None:
-        """Finer bins for another read, if some error bound is too wide."""
-        return None
+        """Finer bins for another read, if some error bound is too wide.
+
+        By default, that is when a gate tests drift and the scores crowd into a few cells, as 1000.1 to 1000.2 would.
+        """
+        is_gated = any(gate.condition.metric in SCORE_DRIFT for gate in settings.gates)
+        if not (is_gated and self.score_cells() and binning.fineness < _FINEST_FOR_DRIFT):
+            return None
+        tables = [*self.score_cells(), *self.pending_cells]
+        rows = sum(self.state.sum_by_group(cells, cells["rows"]) for cells in tables)
+        most_rows = np.maximum(rows * _MAX_CELL_SHARE, np.sqrt(rows))
+        is_crowded = (np.less(*cells.range("score")) & (cells["rows"] > most_rows[cells["group"]]) for cells in tables)
+        return binning._replace(fineness=binning.fineness * 16) if any(map(np.any, is_crowded)) else None
 
     # What `analysis` reads for the metrics that the task lists as `monitored`.
 

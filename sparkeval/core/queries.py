@@ -13,6 +13,7 @@ from sparkeval.core.plan import Plan
 
 OPERATIONS = (
     "query_sum",
+    "query_max",
     "ranked_sum",
     "in_any_item",
     "beside_invalid",
@@ -57,6 +58,14 @@ def ranked_sum(term: Expr, items: Expr) -> Expr:
 
 def query_sum(value: Expr) -> Expr:
     return Expr("query_sum", (value,))
+
+
+def query_max(value: Expr) -> Expr:
+    """The largest of the items' values, or -inf if all are missing.
+
+    A pending query keeps all its rows. One of them has the largest, and the others -inf, so that it counts once.
+    """
+    return Expr("query_max", (value,))
 
 
 def in_any_item(condition: Expr) -> Expr:

@@ -1,6 +1,7 @@
 """Rows whose label has not arrived."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from scipy import stats
@@ -19,6 +20,7 @@ from sparkeval import (
     load,
     merge,
 )
+from tests.analysis.test_drift import drift_of
 from tests.evaluating import evaluate_in_memory
 from tests.oracles import lists_of, metric_row, predictions
 
@@ -122,3 +124,41 @@ def test_the_errors_name_the_setting():
         evaluate_in_memory(table, Binary("y", "s"))
     with pytest.raises(SettingsError, match="beside negative_rate"):
         evaluate_in_memory(table, Binary("y", "s", negative_rate=0.1), on_missing_label="pending")
+
+
+def searches(rows, seed, shift):
+    """Items of queries. Some have no score, and so have a few whole queries."""
+    random = np.random.default_rng(seed)
+    query = random.integers(0, rows // 5, rows)
+    score = np.where((random.random(rows) < 0.1) | (query % 50 == 7), np.nan, random.normal(shift, 1, rows).round(3))
+    day = np.datetime64("2027-01-01") + (random.random(rows) < 0.8)
+    table = {"q": query, "y": random.integers(0, 2, rows) * 1.0, "s": score, "market": query % 2, "day": day}
+    return pd.DataFrame(table)
+
+
+def assert_drift_of_top_scores(run, rows, **options):
+    then, now, task = searches(rows, 0, 0), searches(rows, 1, 0.3), Ranking("y", "s", query="q")
+    now.loc[(now.q % 3 == 0) & (now.index % 2 == 0), "y"] = np.nan
+    earlier = evaluate_in_memory(pa.table(then), task, slices="market")
+    result = run(pa.table(now), task, slices="market", window="day", reference=earlier, **options)
+    now = now[now.groupby("q").y.transform(lambda y: y.notna().all()) | ("on_missing_label" in options)]
+    now, then = (own.groupby("q").agg({"s": "max", "market": "min", "day": "min"}).dropna() for own in (now, then))
+    values = result.to_pandas().set_index("metric")
+    for place, ours, theirs in (
+        (values.slice_key.isna() & values.window_start.isna(), now, then),
+        ((values.slice_value == "1") & values.window_start.isna(), now[now.market == 1], then[then.market == 1]),
+        (values.slice_key.isna() & (values.window_start.dt.day == 2), now[now.day.dt.day == 2], then),
+    ):
+        for name, expected in drift_of(ours.s, theirs.s).items():
+            found = values[place].loc[name]
+            assert abs(found.value - expected) <= found.error_bound + 1e-9, name
+            assert found.value == pytest.approx(expected, rel=0.03)
+
+
+@pytest.mark.parametrize("options", [{"on_missing_label": "pending"}, {"on_invalid": "drop"}], ids=["pending", "drop"])
+def test_a_rankings_drift_is_that_of_each_querys_top_score(run, options):
+    assert_drift_of_top_scores(run, 3000, **options)
+
+
+def test_a_large_rankings_drift_is_within_its_bound():
+    assert_drift_of_top_scores(evaluate_in_memory, 150_000, on_missing_label="pending")

@@ -14,7 +14,7 @@ from tests.evaluating import evaluate_locally
 from tests.report import examples
 
 TASKS = Binary("y", "s"), Multiclass("y", "p"), Regression("y", "p"), Forecast("y", "p"), Multilabel("y", "p")
-CHARTS = [*(name for task in TASKS for name in task.charts()), "comparison", "slices", "windows"]
+CHARTS = [*(name for task in TASKS for name in task.charts()), "comparison", "slices", "windows", "drift"]
 
 BINARY = ["confusion", "roc", "precision_recall", "thresholds", "scores", "calibration", "gains", "lift"]
 SMALL = {"y": [1, 0, 1, 0, 0, 1], "s": [0.8, 0.8, 0.4, 0.4, 0.4, 0.9]}

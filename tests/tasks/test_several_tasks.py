@@ -66,7 +66,7 @@ def test_they_are_gated_saved_merged_and_reported_as_one_run(tmp_path, without_s
     with pytest.raises(StoreError, match="other tasks"):
         alone.write(tmp_path, run_id="day 0")
     pytest.importorskip("plotly")
-    assert "kind: Classes" in merged.to_html()
+    assert "Multiclass classification, kind" in merged.to_html()
     assert merged.plot("errors", task="watch").data
 
 

@@ -48,7 +48,11 @@ class Items:
         rows = np.concatenate([examples[failures[examples] == 0], np.flatnonzero(failures)])
         query, failed = self._query[rows], failures[rows]
         arrays = {new: self._batch.arrays[old].take(rows) for new, old in stage.carried.items()}
-        arrays |= {column: pa.array(self._of_queries(expr).take(query)) for column, expr in stage.computed.items()}
+        for column, expr in stage.computed.items():
+            values = self._of_queries(expr).take(query)
+            if expr.op == "query_max":
+                values[rows != examples.take(query)] = -np.inf
+            arrays[column] = pa.array(values)
         arrays[FAILURE] = pa.array(np.where(failed, failed, len(stage.source.checks) + 1.0))
         return Batch(arrays, len(rows))
 
@@ -89,7 +93,11 @@ class Items:
         return examples
 
     def _of_queries(self, expr: Expr) -> Array:
-        """The value of a `query_sum` or a `ranked_sum` for each query."""
+        """The value of a `query_sum`, a `query_max` or a `ranked_sum` for each query."""
+        if expr.op == "query_max":
+            largest = np.full(self._count, -np.inf)
+            np.fmax.at(largest, self._query, self._values[expr.operands[0]])
+            return largest
         if expr.op == "query_sum":
             return places.sum_by_query(self._query, self._values[expr.operands[0]], self._count)
         term, order = expr.operands

@@ -36,13 +36,22 @@ class Stage(NamedTuple):
 
     @classmethod
     def of(cls, source: Plan) -> Stage:
-        """If the plan groups rows by query, it must have only one task."""
-        key, lowering, passed = key_of(source), _Lowering(), len(source.checks) + 1
+        """If the plan groups rows by query, it must have only one task, and perhaps that task's pending rows."""
+        key, lowering, task = key_of(source), _Lowering(), source.checks[0].task
+        pending_tasks = {check.task for check in source.checks if key} - {task}
+        source = source._replace(checks=tuple(check for check in source.checks if check.task not in pending_tasks))
+        passed = len(source.checks) + 1
         checks = [
             check._replace(value=f.number(FAILURE), low=number + 1, high=passed)
             if key
             else check._replace(value=lowering.expr(check.value))
             for number, check in enumerate(source.checks, 1)
+        ]
+        checks += [
+            Check(f.number(FAILURE), number, number, "the query is not pending", outcome="excluded", task=pending_task)
+            for pending_task in pending_tasks
+            for number, check in enumerate(source.checks, 1)
+            if check.outcome == "pending"
         ]
         tables, dropped = (tuple(map(lowering.table, own)) for own in (source.tables, source.dropped))
         return cls(

@@ -1,6 +1,6 @@
 """Classes that are known by name: as a setting, and in runs that merge."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from sparkeval.core.state import Classes, State, all_numbers, natural_order
 
 
 def read_classes(name: str, value: Any) -> tuple[str, ...]:
+    value = list(value) if isinstance(value, Iterator) else value
     classes: tuple[str, ...] = read.several(read.name_text)(name, value)
     if len(classes) < 2 or len(classes) != len(value):
         raise read.refuse(name, value, "a list of two or more labels, each given once")

@@ -11,7 +11,7 @@ from sparkeval.core import aggregators
 from sparkeval.core import expr as f
 from sparkeval.core import queries as q
 from sparkeval.core.binning import Binning
-from sparkeval.core.bound import BoundTask, finite, named, not_missing
+from sparkeval.core.bound import LARGEST, BoundTask, finite, named, not_missing
 from sparkeval.core.expr import Column, Expr
 from sparkeval.core.lists import as_list, find_lists
 from sparkeval.core.plan import Aggregation, Check, Code
@@ -92,7 +92,9 @@ class BoundRanking(BoundTask):
             self.checks.append(finite(named("score", score), f.number(score))[-1])
             orders = q.order(relevance, gain, f.number(score)), q.order(relevance, gain)
             inputs[model] = SimpleNamespace(
-                query=Query(*orders, q.query_sum(f.constant(1))), unscored=q.query_sum(1 - f.present(score))
+                query=Query(*orders, q.query_sum(f.constant(1))),
+                unscored=q.query_sum(1 - f.present(score)),
+                top_score=q.query_max(f.number(score)),
             )
         self.checks.append(Check(q.beside_invalid(key), 0, 0, "another row of the same query is invalid"))
         return inputs
@@ -115,8 +117,20 @@ class BoundRanking(BoundTask):
         check = super().pending_check()
         return check._replace(value=q.in_any_item(1 - check.value), low=0, high=0) if self.task.query else check
 
+    def _top_scores(self, name: str, binning: Binning, whole_table: bool) -> list[Aggregation]:
+        """Cells of each query's highest score, for drift. Arrays of ranked ids have no scores."""
+        tables = []
+        for model, inputs in self.inputs.items() if self.task.query else ():
+            score, codes = f.maximum(inputs.top_score, -LARGEST), {"has_score": Code(inputs.top_score >= -LARGEST, 2)}
+            bin = binning.drift_bin(score, model, whole_table=whole_table)
+            tables.append(self.sweep(name, score, bin, self.sums_with_size(), model=model, codes=codes))
+        return tables
+
+    def pending_aggregations(self, binning: Binning, *, whole_table: bool) -> list[Aggregation]:
+        return self._top_scores("pending", binning, whole_table)
+
     def task_aggregations(self, binning: Binning, *, whole_table: bool) -> list[Aggregation]:
-        return [
+        return self._top_scores("top_scores", binning, whole_table) + [
             Aggregation(
                 "bands",
                 {"scored": aggregators.total(self.task.is_scored(inputs) * (self.weight or 1))},

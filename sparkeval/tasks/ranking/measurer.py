@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sparkeval.core.cells import Array
+from sparkeval.core.cells import Array, Cells
 from sparkeval.core.measurer import Columns, Measurer
 from sparkeval.core.state import State
 from sparkeval.core.task import Task
@@ -35,6 +35,10 @@ def noted(counts: Array, one: str, several: str) -> dict[int, str]:
     }
 
 
+def _with_a_score(cells: Cells) -> Cells:
+    return cells.take(cells["has_score"] == 1)
+
+
 class RankingMeasurer(Measurer):
     def __init__(self, task: Task, state: State, confidence_level: float) -> None:
         super().__init__(task, state, confidence_level)
@@ -50,6 +54,13 @@ class RankingMeasurer(Measurer):
         if self.is_clustered:
             sample.bucket_weight = self.by_bucket("sums", f"{term}.sum")
         return sample
+
+    def score_cells(self) -> list[Cells]:
+        return [_with_a_score(cells) for name, cells in self.state.tables.items() if name == "top_scores"]
+
+    @property
+    def pending_cells(self) -> list[Cells]:
+        return [*map(_with_a_score, super().pending_cells)]
 
     @cached_property
     def sizes(self) -> Columns:

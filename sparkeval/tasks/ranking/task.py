@@ -10,6 +10,7 @@ from sparkeval.core import fields as read
 from sparkeval.core.expr import Expr
 from sparkeval.core.fields import Columns, setting
 from sparkeval.core.metric import Loss, Metric
+from sparkeval.core.monitoring import SCORE_DRIFT
 from sparkeval.core.task import Holds, Task, column, model_columns
 from sparkeval.core.user_metrics import Ratio, UserMetric
 from sparkeval.errors import SettingsError
@@ -140,6 +141,11 @@ class Ranking(Task):
     def headline_value(self, inputs: Any) -> Expr:
         """A query's value of the first headline."""
         return self.query_value(lambda query: query.ndcg(self.k[0] if self.k else None), inputs)
+
+    @property
+    def monitored(self) -> tuple[str, ...]:
+        """The score that drifts is each query's highest, as the query is the unit."""
+        return SCORE_DRIFT if self.query else ()
 
     @property
     def loss(self) -> Loss:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from sparkeval.core import expr as f
 from sparkeval.core.aggregators import extremes
-from sparkeval.core.binning import SLICE_BINS, Binning
+from sparkeval.core.binning import Binning
 from sparkeval.core.bound import LARGEST, BoundTask
 from sparkeval.core.plan import Aggregation, Code
 
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 # The middle of such a bin is within 0.9% of every error in it.
 _ERROR_BINS = 64
-_PREDICTION_BINS = 512
 _TINY = 1e-300
 
 
@@ -48,7 +47,7 @@ class BoundRegression(BoundTask):
         row = self.inputs[model]
         error = row.prediction - row.label
         errors = {"prediction": row.prediction, "error": error, "mae": abs(error), "mse": f.square(error)}
-        bin = binning.bin(row.prediction, "raw", model, _PREDICTION_BINS if whole_table else SLICE_BINS)
+        bin = binning.drift_bin(row.prediction, model, whole_table=whole_table)
         return self.sweep(
             name, row.prediction, bin, self.sums_with_size(errors if name == "residuals" else {}), model=model
         )

@@ -7,20 +7,16 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from sparkeval.core.binning import Binning
 from sparkeval.core.cells import Array, Cells
 from sparkeval.core.measurer import Columns, Derived, Measurer
-from sparkeval.core.monitoring import SCORE_DRIFT
 from sparkeval.stats.estimates import Estimate, ratio
 from sparkeval.stats.histograms import histogram
 from sparkeval.stats.quantiles import error_quantiles
 
 if TYPE_CHECKING:
-    from sparkeval.settings import Settings
     from sparkeval.tasks.regression.task import Regression
 
 _MAX_BANDS = 50
-_MAX_CELL_SHARE, _FINEST = 0.02, 256
 
 
 class RegressionMeasurer(Measurer):
@@ -68,19 +64,6 @@ class RegressionMeasurer(Measurer):
 
     def score_cells(self) -> list[Cells]:
         return [self.state.tables[name] for name in ("residuals", "predictions") if name in self.state.tables]
-
-    def refined(self, binning: Binning, settings: Settings) -> Binning | None:
-        """Finer bins if a gate tests drift and the predictions crowd into a few cells, as 1000.1 to 1000.2 would."""
-        if binning.fineness >= _FINEST or not any(gate.condition.metric in SCORE_DRIFT for gate in settings.gates):
-            return None
-        tables = [*self.score_cells(), *self.pending_cells]
-        rows = self.rows + self.sizes["rows_pending"]
-        is_crowded = (
-            np.less(*cells.range("score"))
-            & (cells["rows"] > np.maximum(rows * _MAX_CELL_SHARE, np.sqrt(rows))[cells["group"]])
-            for cells in tables
-        )
-        return binning._replace(fineness=binning.fineness * 16) if any(map(np.any, is_crowded)) else None
 
     def table(self, name: str) -> Columns | None:
         if name == "distribution":

@@ -79,12 +79,24 @@ class _Items:
             else f"first({self._names[old]}) AS {new.sql}"
             for new, old in stage.carried.items()
         ]
-        values += [
-            f"sum(IF(failed = 0, {self._of_row(total)}, 0D)) AS {new.sql}" for new, total in stage.computed.items()
-        ]
+        for new, total in stage.computed.items():
+            if total.op == "query_max":
+                frame = frame.selectExpr("*", f"{self._largest(total.operands[0])} AS {new.sql}")
+                values.append(f"coalesce(max({new.sql}), -{_INFINITY}) AS {new.sql}")
+            else:
+                values.append(f"sum(IF(failed = 0, {self._of_row(total)}, 0D)) AS {new.sql}")
         values.append(f"double(IF(max(failed) = 0, {len(stage.source.checks) + 1}, max(failed))) AS {FAILURE.sql}")
         frame = frame.selectExpr("*", "IF(failed = 0, -1L, monotonically_increasing_id()) AS invalid_row")
         return frame.groupBy(*self._key, "invalid_row").agg(*map(expr, values))
+
+    def _largest(self, value: Expr) -> str:
+        """SQL for a column whose largest value in each output row is the `query_max`."""
+        stage, own = self._stage, rendered(value, self._stage)
+        if not any(check.outcome == "pending" for check in stage.source.checks):
+            return own
+        earliest = rendered(stage.window, stage) if stage.window else "failed"
+        is_first = f"row_number() OVER ({self._query} ORDER BY {earliest}) = 1"
+        return f"IF({is_first}, max({own}) OVER ({self._query}), NULL)"
 
     def _with_failure(self, frame: DataFrame) -> DataFrame:
         """Adds the column `failed`: the number of the first check that the row or its query fails, or 0."""
