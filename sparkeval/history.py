@@ -19,6 +19,7 @@ from sparkeval.analysis.task_result import TaskResult
 from sparkeval.core.fields import run_id_text
 from sparkeval.core.state import State, merge_states
 from sparkeval.errors import MergeError, StoreError, check_same, listed
+from sparkeval.report.wording import counted
 from sparkeval.result import Result, saved_runs
 from sparkeval.spark.session import get_spark
 from sparkeval.store.backend import Backend
@@ -124,7 +125,7 @@ def merge(results: Iterable[Result], *, gates: Any = None) -> Result:
     check_gates(settings)
     states = {name: _merged([result.parts[name] for result in results]) for name in first.parts}
     info = {
-        "source": f"a roll-up of {len(results):,} runs",
+        "source": f"a roll-up of {counted(len(results), 'run')}",
         "scanner": "none",
         "scanner_reason": "the tallies were merged",
         "passes": 0,

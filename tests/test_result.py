@@ -119,6 +119,14 @@ def test_the_worst_slice_comes_first_by_every_metric(metric, rows):
     assert weakest["slice_value"][0].as_py() == "b"
 
 
+def test_slices_are_ranked_at_the_operating_point_that_was_asked_for():
+    # At 0.5 every positive is found, but the top three rows miss one in slice a.
+    table = {"y": [1, 1, 1, 0, 1], "s": [0.9, 0.6, 0.8, 0.1, 0.7], "g": list("aabbb")}
+    task = Binary("y", "s", operating_points="top 60%")
+    worst = evaluate_locally(table, task, slices="g").weakest_slices("recall").to_pylist()[0]
+    assert (worst["slice_value"], worst["value"], worst["overall"]) == ("a", 0.5, 0.75)
+
+
 def test_bias_and_calibration_ratio_go_by_distance_from_the_ideal():
     table = {"y": [1, 0] * 3, "p": [0.6, 0.6, 0.1, 0.1, 0.5, 0.5], "g": list("aabbcc")}
     for task, metric, shortfall in ((Regression("y", "p"), "bias", 0.3), (Binary("y", "p"), "calibration_ratio", 0.6)):

@@ -147,7 +147,10 @@ class TaskResult(TaskTables):
     def weakest_slices(self, metric: str | None = None, limit: int | None = None) -> pa.Table:
         about = self._metric_named(metric or self.task.headlines[0])
         with np.errstate(all="ignore"):
-            block = next(self.metric_table.blocks([about.name]), None)
+            # A metric such as recall has a block for each threshold, and the one that the report leads with counts.
+            _, point = self.task.leading_decision or (None, None)
+            blocks = self.metric_table.blocks([about.name])
+            block = min(blocks, key=lambda block: block.places.operating_point != point, default=None)
             if (
                 not (about.direction or about.ideal is not None)
                 or about.level in ("class", "fairness")

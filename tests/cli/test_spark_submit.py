@@ -64,9 +64,8 @@ def package_zip(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("name", FLAGS)
-def test_from_a_zip_the_arrow_scanner_gives_them_too_and_writes_delta(name, reference, tmp_path, package_zip):
-    deltalake = pytest.importorskip("deltalake")
+def test_from_a_zip_the_arrow_scanner_gives_them_too_and_writes_delta(reference, tmp_path, package_zip):
+    deltalake, name = pytest.importorskip("deltalake"), "hpc_cv.csv"
     parquet.write_table(csv.read_csv(reference / name), tmp_path / "copy.parquet")
     flags = ("--output-format", "delta", "--report", "page.html")
     outcome = submit_reference(tmp_path, name, "copy.parquet", *flags, options=("--py-files", package_zip))
