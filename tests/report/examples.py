@@ -1,8 +1,10 @@
 """Seeded prediction tables, and results over them that the report's tests share."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from scipy.special import expit, softmax
 
@@ -178,6 +180,23 @@ def other_tasks():
         "tags": Multilabel("tags", "guesses"),
     }
     return evaluate_locally(table, tasks, gates=["coverage_80 >= 0.75", "ndcg_at_5 >= 0.5"])
+
+
+@cache
+def payments():
+    return pd.read_csv(Path(__file__).parents[2] / "examples/payments.csv")
+
+
+@cache
+def watched():
+    """The third day of payments beside the second, with late labels, a search, fairness and costs."""
+    task = Binary("fraud", "score", cost_fp=5, cost_fn="amount")
+    options = {"on_missing_label": "pending", "slices": "country"}
+    earlier, later = (pa.table(payments()[payments().day == day]) for day in ("2027-01-02", "2027-01-03"))
+    reference = evaluate_locally(earlier, task, **options)
+    return evaluate_locally(
+        later, task, reference=reference, search=["country", "device"], fairness="device", **options
+    )
 
 
 def named(texts, kind):

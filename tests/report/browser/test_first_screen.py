@@ -27,6 +27,20 @@ def test_two_models_get_a_verdict_on_the_first_screen_and_in_every_row(tab):
     assert sides[:3] == ["right", "right", "left"]
 
 
+def test_what_changed_and_where_it_is_worst_are_on_the_first_screen_and_in_tables(tab):
+    _, then, now = (rows for _, rows in examples.payments().dropna().groupby("day"))
+    before, after = (metrics.roc_auc_score(rows.fraud, rows.score) for rows in (then, now))
+    segment = now.query("country == 'BR' and device == 'tablet'")
+    tab.show(examples.watched)
+    assert tab.is_on_screen(tab.find(".answers"))
+    answers = " ".join(tab.texts(".answers li"))
+    assert f"ROC AUC has got worse: from {before:.4f} to {after:.4f}" in answers
+    assert f"Labels are pending for {5000 - len(now):,} rows" in answers
+    (worst,) = tab.rows("Problem slices")
+    assert {f"{len(segment)}", f"{metrics.log_loss(segment.fraud, segment.score):.4f}"} <= {*worst.values()}
+    assert {"Scores now and before", "Measured and estimated"} <= {*tab.texts("h3")}
+
+
 def test_seven_failed_gates_are_all_reached_from_the_banner_on_a_phone(tab):
     table = examples.clicks()
     false_positives = np.sum((table["p_old"] >= 0.5) & (table["clicked"] == 0))
