@@ -18,8 +18,8 @@ _NOT_MEASURED = "the reference does not have this metric, or not at this thresho
 
 
 def has_change(metric: Metric) -> bool:
-    """A count of rows changes with the size of the table, and says nothing of the model."""
-    return metric.is_compared and not metric.is_count
+    """A count or a total changes with the size of the table, and says nothing of the model."""
+    return metric.is_compared and not (metric.is_count or metric.is_total)
 
 
 def changes(

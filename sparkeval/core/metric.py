@@ -75,6 +75,8 @@ class Metric:
     # The best value, for a metric that can be too high or too low, as bias can.
     ideal: float | None = None
     is_count: bool = False
+    # Whether it is a sum over the rows, other than a count.
+    is_total: bool = False
     is_compared: bool = True
     # Whether it is undefined in a group that has no valid labelled rows.
     needs_rows: bool = True

@@ -55,6 +55,8 @@ class Task(Declared):
     leading: ClassVar[tuple[str, ...]] = ()
     # What the intervals take as independent.
     unit: ClassVar[str] = "rows"
+    # What the chart of drift shows the distribution of.
+    drifting: ClassVar[str] = "Score or prediction"
     bound: ClassVar[type[BoundTask]] = BoundTask
     measurer: ClassVar[type[Measurer]] = Measurer
 

@@ -234,3 +234,11 @@ def test_estimates_for_pending_rows(rows, tolerance, weight):
             row = metric_row(result, f"estimated_{name}", slice_value=country)
             assert row["value"] == pytest.approx(value, abs=tolerance)
             assert row["note"].startswith("an estimate")
+
+
+def test_a_total_cost_has_no_change_as_it_follows_the_size_of_the_table():
+    task, day = Binary("y", "s", cost_fp=1, cost_fn=5), predictions(300, 0)
+    twice = {name: np.concatenate([day[name]] * 2) for name in ("y", "s")}
+    changes = evaluate(twice, task, reference=evaluate(day, task)).to_pandas("changes")
+    assert "cost" not in set(changes.metric)
+    assert changes.query("metric == 'savings'").difference.abs().max() == pytest.approx(0)

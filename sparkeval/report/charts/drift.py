@@ -31,6 +31,8 @@ def drift(view: View) -> Chart | None:
         series(name, colour, RANGE + "<br>%{y:.3~%}", **outline(having(bins, class_name=side), colour))
         for side, (name, colour) in enumerate(((reference_name(view), GREY), ("this run", COLOURS[0])))
     ]
-    frame = layout(axis("Score or prediction", exponentformat="e"), axis(f"Share of {view.unit}", tickformat="~%"))
+    task = view.result.task
+    unit = "weight" if measurer.is_weighted else task.unit
+    frame = layout(axis(task.drifting, exponentformat="e"), axis(f"Share of {unit}", tickformat="~%"))
     caption = "Pending rows are included. The end bins also hold the most extreme 0.1%."
     return Chart(of_model(view, "Scores now and before"), caption, lines, frame)

@@ -154,7 +154,7 @@ THRESHOLD = Metric(
     "threshold", "Threshold", Decision.threshold_estimate, level="decision", is_compared=False, may_be_infinite=True
 )
 OF_COSTS = (
-    Metric("cost", "Cost", Decision.cost, "minimize", level="decision"),
+    Metric("cost", "Cost", Decision.cost, "minimize", level="decision", is_total=True),
     Metric("savings", "Savings", Decision.savings, "maximize", level="decision"),
 )
 AT_DECISION = (

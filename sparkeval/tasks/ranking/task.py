@@ -77,6 +77,7 @@ class Ranking(Task):
     kind = "ranking"
     title = "Ranking"
     unit = "queries"
+    drifting = "Top score of a query"
     bound = BoundRanking
     measurer = RankingMeasurer
 
