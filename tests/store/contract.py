@@ -69,9 +69,12 @@ class Text:
 
 
 class Kills:
+    def kills_at(self, steps, number):
+        return True
+
     def test_the_first_save_is_killed_at_every_step(self, new_site):
         steps = steps_of(partial(new_site().save, "first"))
-        for number in range(len(steps)):
+        for number in filter(partial(self.kills_at, steps), range(len(steps))):
             site = new_site()
             kill_at(number, partial(site.save, "first"))
             landed = {"first": 1} if number >= steps.index(("written", "sparkeval_records")) else {}
@@ -91,7 +94,8 @@ class Kills:
             return site
 
         steps = steps_of(partial(used_site().save, "rerun", 2))
-        for number in range(steps.index(("commit", "sparkeval_records")), len(steps)):
+        first = steps.index(("commit", "sparkeval_records"))
+        for number in filter(partial(self.kills_at, steps), range(first, len(steps))):
             site = used_site()
             kill_at(number, partial(site.save, "rerun", 2))
             held = 2 if number >= steps.index(("written", "sparkeval_records")) else 1

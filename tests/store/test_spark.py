@@ -154,7 +154,9 @@ class TestBasics(contract.Basics):
 @pytest.mark.platform
 @pytest.mark.usefixtures("few_tables")
 class TestFaults(contract.Kills, contract.Races):
-    pass
+    def kills_at(self, steps, number):
+        """A kill just after a write leaves the same tables as one just before the next, and Spark is slow."""
+        return steps[number][0] != "written" or number == len(steps) - 1
 
 
 @pytest.mark.platform
