@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 
 from sparkeval.analysis.reference import NO_EARLIER_RUN, NO_TWIN, Reference
-from sparkeval.core import monitoring
 from sparkeval.core.cells import Array, Cells, concatenate
 from sparkeval.core.measurer import Measurer
 from sparkeval.core.metric import Metric
@@ -27,7 +26,7 @@ class Drift:
 
     def __init__(self, measurer: Measurer, reference: Reference | None) -> None:
         self.measurer, self._reference = measurer, reference
-        self._has_scores = monitoring.SCORE_DRIFT[-1] in measurer.task.monitored
+        self._has_scores = "score_ks" in measurer.task.monitored
 
     @property
     def reference(self) -> Reference:

@@ -65,7 +65,7 @@ class JobConfig:
             raise read.refuse("task", values["task"], "written like {type: binary, label: y, score: p}")
         reference = values.get("reference")
         if reference is not None:
-            reference = SavedRun.from_mapping(reference if isinstance(reference, Mapping) else {"target": reference})
+            reference = read.instance_of(SavedRun, read.text)("target", reference)
         return cls(
             read.text("data", values["data"]),
             Settings.from_mapping({key: values[key] for key in options if key in values}),
